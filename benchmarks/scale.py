@@ -54,7 +54,7 @@ def report(path):
 
     def show_it(path):
         view = report_view(rcpnb.load(path)._trace)
-        return view.widget, view.static(), view.text()
+        return view.widget, view._static(), view._text()
 
     show_it(path.with_name("warm.rcpnb"))  # imports the views
     return seconds(lambda: show_it(path)), peak_gb()

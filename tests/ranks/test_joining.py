@@ -114,9 +114,9 @@ def test_the_view_has_the_figures_and_says_how_far_clocks_hold():
         [8 * MS, 3 * MS, True],
     ]
     assert known.kernels.loc["k", ["mean_ns", "slowest_rank", "excess_ns"]].tolist() == [5 * MS, 1, 3 * MS]
-    assert "differed by at most 3.00 ms" in known.static()
-    assert "<img" not in known.offline()
-    assert "Nothing vouches" in view(None).text()
+    assert "differed by at most 3.00 ms" in known._static()
+    assert "<img" not in known._offline()
+    assert "Nothing vouches" in view(None)._text()
 
 
 def test_a_saved_job_can_be_cut_to_some_ranks(tmp_path):
@@ -134,6 +134,6 @@ def test_a_report_has_ranks_only_when_there_are_several():
     several = join([part(rank, EVEN, (1 + (rank == 17)) * MS) for rank in range(20)])
     assert "Rank 17 straggles" in repr(Profile(several))
     assert "Ranks" in ReportView(several)._titles
-    assert len(RankView(several).static()) < 20_000
+    assert len(RankView(several)._static()) < 20_000
     assert "Ranks" not in ReportView(part(0, EVEN))._titles
-    assert "fewer than two ranks" in RankView(Trace()).static()
+    assert "fewer than two ranks" in RankView(Trace())._static()

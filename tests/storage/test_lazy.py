@@ -68,8 +68,8 @@ def test_the_report_shows_one_stretch_at_a_time(saved):
 
     assert report.widget.children[-1].selected_index == 2
     assert report._trace.calls["start_ns"].min() > first["start_ns"].max()
-    assert f"{len(report._trace.calls)} of its 600 calls" in report.static()
-    assert "the other tabs show the stretch from" in report.offline()
+    assert f"{len(report._trace.calls)} of its 600 calls" in report._static()
+    assert "the other tabs show the stretch from" in report._offline()
     report.close()
     assert not tables_read(p)
 

@@ -61,8 +61,8 @@ def test_bytes_that_come_faster_than_memory_could_give_them_are_from_cache():
 
     assert list(view.kernels["roof"]) == ["cache", "memory"]
     assert list(view.kernels["roof_pct"]) == pytest.approx([25, 50])
-    assert "Counts are simulated" in view.static()
-    assert "hardware" not in view.static()
+    assert "Counts are simulated" in view._static()
+    assert "hardware" not in view._static()
 
 
 def test_data_that_is_used_again_is_not_all_charged_to_memory():
@@ -102,9 +102,9 @@ def test_what_is_missing_or_doubtful_is_said(launch, note):
     view = counted_profile([("<odd>", *launch)]).roofline(peaks=PEAKS)
 
     assert note in view.kernels["note"].iloc[0]
-    assert note in view.text()
-    assert note in view.static()
-    assert "<odd>" not in view.static()
+    assert note in view._text()
+    assert note in view._static()
+    assert "<odd>" not in view._static()
 
 
 def test_a_file_of_nsight_computes_gives_the_share_of_memory_that_it_states():
@@ -116,7 +116,7 @@ def test_a_file_of_nsight_computes_gives_the_share_of_memory_that_it_states():
 
     assert list(kernels["roof_pct"]) == pytest.approx(list(profile.counters.loc[kernels.index, "SOL DRAM"]), rel=0.02)
     assert list(kernels["roof"]) == ["memory"]
-    assert "does not name its device" in profile.roofline().text()
+    assert "does not name its device" in profile.roofline()._text()
 
 
 def test_the_empty_view_says_how_to_fill_it(bench, asked):
@@ -125,7 +125,7 @@ def test_the_empty_view_says_how_to_fill_it(bench, asked):
     view = profile.roofline()
 
     assert view.kernels.empty
-    assert "--counters roofline" in view.static()
+    assert "--counters roofline" in view._static()
     assert asked == []
 
 
@@ -147,10 +147,10 @@ def test_peaks_are_measured_once_and_travel_with_a_saved_profile(asked, tmp_path
 
 def test_the_report_shows_the_peaks_that_are_known_and_measures_none(asked):
     profile = counted_profile()
-    assert "have not been measured" in ReportView(profile._trace).offline()
+    assert "have not been measured" in ReportView(profile._trace)._offline()
     assert asked == []
     profile.roofline()
-    assert "60.0 TFLOP/s" in ReportView(profile._trace).offline()
+    assert "60.0 TFLOP/s" in ReportView(profile._trace)._offline()
 
 
 def test_the_magic_shows_the_roofline_and_saves_its_peaks(asked, tmp_path, capsys):
@@ -170,7 +170,7 @@ def test_another_machines_device_gets_no_roofs_from_this_one(api):
     assert view.peaks.empty
     assert view.kernels["roof"].isna().all()
     assert view.kernels["flops_per_s"].notna().all()
-    assert "where the profile was recorded" in view.offline()
+    assert "where the profile was recorded" in view._offline()
 
 
 @pytest.mark.parametrize(

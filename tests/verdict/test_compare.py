@@ -176,8 +176,8 @@ def test_awkward_profiles_can_be_shown(case):
     profile = rcpnb.Profile(AWKWARD[case]())
     view = rcpnb.compare(profile, profile)._view
 
-    assert view.text().startswith("No kernel")
-    assert TAG not in view.static() + view.offline()
+    assert view._text().startswith("No kernel")
+    assert TAG not in view._static() + view._offline()
 
 
 @pytest.mark.parametrize("options", [{"min_effect": -1}, {"min_effect": "5"}, {"min_effect": np.nan}, {"renamed": "k"}])

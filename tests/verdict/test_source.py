@@ -49,13 +49,13 @@ def test_a_long_file_shows_its_busy_lines_and_their_function():
         table["line"] = pd.array([402] * 3, "Int32")
     view = rcpnb.Profile(trace).source_view()
 
-    assert [line[60:66].strip() for line in view.text().splitlines()[2:]] == ["1", "400", "401", "402", "403", "404"]
-    assert "<img" not in view.static()
+    assert [line[60:66].strip() for line in view._text().splitlines()[2:]] == ["1", "400", "401", "402", "403", "404"]
+    assert "<img" not in view._static()
 
 
 @pytest.mark.parametrize("case", ["empty", "no times"])
 def test_without_lines_it_says_how_to_get_them(case):
-    assert "--call-sites" in rcpnb.Profile(AWKWARD[case]()).source_view().offline()
+    assert "--call-sites" in rcpnb.Profile(AWKWARD[case]()).source_view()._offline()
 
 
 def test_a_click_in_a_report_opens_the_timeline_on_those_events():
@@ -75,7 +75,7 @@ def test_cells_are_annotated_and_compared(kernel):
     kernel.run("%%gpuprof before\nfor _ in range(3):\n    step()")
     kernel.run("before.save('before.rcpnb')\nview = rcpnb.load('before.rcpnb').source_view()")
 
-    shown = kernel.evaluate("view.text()").splitlines()
+    shown = kernel.evaluate("view._text()").splitlines()
     code = [line[68:] for line in shown if line.startswith(" ")][1:]
     assert code[:4] == ["%%gpuprof before", "for _ in range(3):", "    step()", "def step():"]
     assert kernel.evaluate("view.lines[['launches', 'bytes']].to_numpy().tolist()") == [[3, 0], [0, 3 * 256]]

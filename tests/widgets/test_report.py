@@ -67,7 +67,7 @@ def test_losses_and_failed_calls_are_said_first():
     calls = launches(3).calls.assign(status=["CL_SUCCESS", "CL_INVALID_VALUE", None])
     report = ReportView(Trace(calls=calls, info={"dropped": 12}))
 
-    for form in (report.text(), report.static()):
+    for form in (report._text(), report._static()):
         assert "12 records could not be kept" in form
         assert "1 API call returned an error" in form
 

@@ -95,7 +95,7 @@ def test_bad_times_are_counted_and_do_not_stretch_the_axis():
     trace.kernels.loc[4, "start_ns"] = pd.NA
 
     assert tracks_of(trace).span_ns == 100_000
-    assert "lack of usable times: 2 events" in TimelineView(trace).static()
+    assert "lack of usable times: 2 events" in TimelineView(trace)._static()
 
 
 def test_counters_are_told_in_their_units():

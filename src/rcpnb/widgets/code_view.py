@@ -25,7 +25,7 @@ _OFFLINE_KERNELS, _OFFLINE_LINES = 8, 800
 class CodeView(View):
     """``kernel`` is the name of the kernel to show first."""
 
-    title = "Kernel code"
+    _title = "Kernel code"
 
     def __init__(self, trace: Trace, kernel: str | None = None) -> None:
         self._trace = trace
@@ -43,7 +43,7 @@ class CodeView(View):
         time = self._trace.kernels.groupby("name", observed=True)["duration_ns"].sum().to_dict()
         return sorted({name for name, _, kind in paths if kind in _KINDS}, key=lambda name: (-time.get(name, 0), name))
 
-    def text(self) -> str:
+    def _text(self) -> str:
         if not self._names:
             return EMPTY
         name = self._asked or self._names[0]
@@ -56,7 +56,7 @@ class CodeView(View):
             ]
         )
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         if not self._names:
             return note(EMPTY, "empty")
         name = self._asked or self._names[0]
@@ -74,7 +74,7 @@ class CodeView(View):
             ]
         )
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         if not self._names:
             return note(EMPTY, "empty")
         names = [self._asked] if self._asked else self._names[:_OFFLINE_KERNELS]
@@ -90,14 +90,14 @@ class CodeView(View):
             ]
         )
 
-    def live(self) -> Any:
+    def _live(self) -> Any:
         import ipywidgets
 
         from rcpnb.widgets.controls import control
         from rcpnb.widgets.host import Panel
 
         if not self._names:
-            return super().live()
+            return super()._live()
         first = self._asked or self._names[0]
         choices = [(clipped(name, 80), name) for name in dict.fromkeys([*self._names[:_MOST_LISTED], first])]
         kernel = control(ipywidgets.Dropdown, "Kernel", 420, options=choices, value=first)

@@ -30,12 +30,12 @@ _METHOD = "Times are for one launch, without warm-up and outliers. The ratio is 
 
 
 class ComparisonView(View):
-    title = "rcpnb comparison"
+    _title = "rcpnb comparison"
 
     def __init__(self, compared: Compared) -> None:
         self._compared = compared
 
-    def text(self) -> str:
+    def _text(self) -> str:
         """Slower kernels are never left out, since a CI job's log must name them."""
         kernels = self._compared.kernels
         shown = kernels[(kernels["verdict"] == "slower") | kernels.index.isin(kernels.index[:20])]
@@ -50,10 +50,10 @@ class ComparisonView(View):
         lines = [self._sentence(), *(f"Warning: {warning}" for warning in self._compared.warnings)]
         return "\n".join([*lines, *[rendered(grid)] * bool(len(shown)), *more, *changed, *self._notes(shown)])
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         return self._markup(interactive=False, limit=12)
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         return self._markup(interactive=True, limit=500)
 
     def _markup(self, *, interactive: bool, limit: int) -> Markup:

@@ -37,7 +37,7 @@ class CounterView(View):
     ``others`` are more profiles, by their labels. ``counter`` is the one to chart.
     """
 
-    title = "Counters"
+    _title = "Counters"
 
     def __init__(
         self,
@@ -55,15 +55,15 @@ class CounterView(View):
         self._counters = Counters({label: trace, **(others or {})})
         self._asked = (items, by, baseline, counter)
         if any(each is not None for each in self._asked) and not self._counters.empty:
-            _ = self.choice  # so that a mistake is raised in the call that made it
+            _ = self._choice  # so that a mistake is raised in the call that made it
 
     @property
     def values(self) -> pd.DataFrame:
         """What the table now shows: a row for each counter, and a column for each compared item."""
-        return self._counters.compare(self.choice.by, self.choice.items)
+        return self._counters.compare(self._choice.by, self._choice.items)
 
     @cached_property
-    def choice(self) -> Choice:
+    def _choice(self) -> Choice:
         counters, (given, by, baseline, counter) = self._counters, self._asked
         if isinstance(given, pd.DataFrame):
             given, by = given.index, by or "dispatches"
@@ -93,7 +93,7 @@ class CounterView(View):
         )
         return Choice(by, items, base, counter or next(own, next(iter(counters.names), "")))
 
-    def text(self) -> str:
+    def _text(self) -> str:
         if self._counters.empty:
             return EMPTY
         values, facts = self.values.head(40), self._counters.facts
@@ -105,22 +105,22 @@ class CounterView(View):
             rows, orient="index", columns=[clipped(label, 24) for label in values.columns]
         ).to_string()
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         if self._counters.empty:
             return note(EMPTY, "empty")
-        return comparison(self._counters, self.choice, interactive=False, limit=12) + trend_picture(
-            self._counters, self.choice.counter
+        return comparison(self._counters, self._choice, interactive=False, limit=12) + trend_picture(
+            self._counters, self._choice.counter
         )
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         if self._counters.empty:
             return note(EMPTY, "empty")
-        return comparison(self._counters, self.choice) + trend(self._counters, self.choice.counter)
+        return comparison(self._counters, self._choice) + trend(self._counters, self._choice.counter)
 
-    def live(self) -> Any:
+    def _live(self) -> Any:
         from rcpnb.widgets.counter_controls import Chooser
 
-        return super().live() if self._counters.empty else Chooser(self._counters, self.choice).box
+        return super()._live() if self._counters.empty else Chooser(self._counters, self._choice).box
 
     def _natural_kind(self, named: list[Any]) -> str:
         if not named:

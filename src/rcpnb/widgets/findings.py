@@ -44,18 +44,18 @@ _ESTIMATES = "≈ marks an estimate of what the fix would save. Prices may overl
 
 
 class FindingsView(View):
-    title = "Findings"
+    _title = "Findings"
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
 
-    def text(self) -> str:
+    def _text(self) -> str:
         return self._lines(self._rows.head(20)) or "No findings"
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         return self._markup(limit=10)
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         return self._markup(limit=200)
 
     def dearest(self) -> Markup:

@@ -28,14 +28,14 @@ class LargeReportView(ReportView):
         super().__init__(cut_trace(trace, self._cuts[0]))
         self._headline = Headline(trace)
 
-    def static(self) -> Markup:
-        return self._head + self._scope() + self._view(self._titles[0]).static()
+    def _static(self) -> Markup:
+        return self._head + self._scope() + self._view(self._titles[0])._static()
 
-    def offline(self) -> Markup:
-        pages = {title: self._view(title).offline() for title in self._titles}
+    def _offline(self) -> Markup:
+        pages = {title: self._view(title)._offline() for title in self._titles}
         return self._head + self._scope() + markup.tabs(pages)
 
-    def live(self) -> Any:
+    def _live(self) -> Any:
         from ipywidgets import Dropdown
 
         from rcpnb.widgets.host import Panel
@@ -44,7 +44,7 @@ class LargeReportView(ReportView):
         shown = list(map(str, self._cuts)).index(self._trace.info["cut"])
         chooser = Dropdown(options=labels, index=shown, description="Stretch", style={"description_width": "initial"})
         chooser.observe(lambda change: self._show(self._cuts[change["new"]]), "index")
-        report = super().live()
+        report = super()._live()
         head, tabs = report.children
         report.children = [head, Panel(self._scope("one stretch at a time, timed from its start")), chooser, tabs]
         return report

@@ -30,7 +30,7 @@ _CHARTED_OFFLINE = 4
 class OccupancyView(View):
     """``kernel`` is a name, or a row of ``kernels`` or its number. ``arch`` asks "what if" on another GPU."""
 
-    title = "Occupancy"
+    _title = "Occupancy"
 
     def __init__(
         self, trace: Trace, kernel: "str | int | pd.Series[Any] | None" = None, arch: str | None = None
@@ -55,21 +55,21 @@ class OccupancyView(View):
     def _first(self) -> int:
         return int(self._kinds.index[0]) if self._asked is None else self._asked
 
-    def text(self) -> str:
+    def _text(self) -> str:
         if self._trace.occupancy.empty:
             return EMPTY
         case = self._case(self._first)
         headline = ", ".join(f"{caption}: {value}" for caption, value in case.headline().items())
         return "\n".join([clipped(case.dispatch.name, 100), headline, case.advice(), *case.caveats()])
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         if self._trace.occupancy.empty:
             return note(EMPTY, "empty")
         case = self._case(self._first)
         title = heading(clipped(case.dispatch.name, 120))
         return join([title, case.summary(), charts_picture(case), self._overview(interactive=False, limit=10)])
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         if self._trace.occupancy.empty:
             return note(EMPTY, "empty")
         calculated = self._kinds.index[self._kinds["occupancy_pct"].notna()][:_CHARTED_OFFLINE].tolist()
@@ -77,11 +77,11 @@ class OccupancyView(View):
         pages = {self._label(row, 24): case_page(self._case(row)) for row in rows}
         return (tabs(pages) if len(pages) > 1 else join(pages.values())) + self._overview(interactive=True, limit=500)
 
-    def live(self) -> Any:
+    def _live(self) -> Any:
         from rcpnb.widgets.occupancy_controls import WhatIf
 
         if self._trace.occupancy.empty:
-            return super().live()
+            return super()._live()
         choices = {row: self._label(row, 48) for row in self._kinds.index[:200].tolist()}
         overview = self._overview(interactive=True, limit=500)
         return WhatIf(self._trace, choices, self._first, self._arch, overview).box

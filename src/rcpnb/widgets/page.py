@@ -8,4 +8,4 @@ from rcpnb.widgets.shell import write_html
 
 
 def write_page(trace: Trace, path: Path) -> None:
-    write_html(path, path.stem, report_view(trace).offline())
+    write_html(path, path.stem, report_view(trace)._offline())

@@ -36,7 +36,7 @@ _KERNEL_TITLES = {"name": "Kernel", "min_ns": "Least", "max_ns": "Most", "excess
 
 
 class RankView(View):
-    title = "rcpnb ranks"
+    _title = "rcpnb ranks"
 
     def __init__(self, trace: Trace, *, alone: bool = True) -> None:
         """In a report, whose head gives the verdict, it is not ``alone``."""
@@ -52,13 +52,13 @@ class RankView(View):
         """Each kernel's total time across ranks, the most uneven first."""
         return self._imbalance.kernels
 
-    def text(self) -> str:
+    def _text(self) -> str:
         return f"{self._imbalance.verdict()}\n{self._clocks()}" if len(self.ranks) > 1 else _NO_RANKS
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         return self._page(_STATIC_ROWS, interactive=False)
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         return self._page(_MOST_STRIPS, interactive=True)
 
     def _page(self, most: int, *, interactive: bool) -> Markup:

@@ -77,23 +77,23 @@ TABS: dict[str, Callable[[Trace], View]] = {
 
 
 class ReportView(View):
-    title = "rcpnb report"
+    _title = "rcpnb report"
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._headline = Headline(trace)
         self._views: dict[str, View] = {}
 
-    def text(self) -> str:
+    def _text(self) -> str:
         return headline_text(self._headline)
 
-    def static(self) -> Markup:
-        return self._head + self._view(self._titles[0]).static()
+    def _static(self) -> Markup:
+        return self._head + self._view(self._titles[0])._static()
 
-    def offline(self) -> Markup:
-        return self._head + markup.tabs({title: self._view(title).offline() for title in self._titles})
+    def _offline(self) -> Markup:
+        return self._head + markup.tabs({title: self._view(title)._offline() for title in self._titles})
 
-    def live(self) -> Any:
+    def _live(self) -> Any:
         from ipywidgets import VBox
 
         from rcpnb.widgets.host import Panel

@@ -41,7 +41,7 @@ _MOST_STATIC_ROWS, _MOST_REMARKS = 12, 6
 class RooflineView(View):
     """``kernels`` and ``peaks`` hold its figures as DataFrames."""
 
-    title = "rcpnb roofline"
+    _title = "rcpnb roofline"
 
     def __init__(self, trace: Trace, peaks: Mapping[DeviceKey, Peaks | str] | None = None) -> None:
         """Without ``peaks``, it has those that the profile carries."""
@@ -53,7 +53,7 @@ class RooflineView(View):
         frame = pd.DataFrame(known, columns=["device", "api", *ROOFS.values(), "host", "date", "steady"])
         self.peaks = frame.astype(dict.fromkeys(ROOFS.values(), "Float64"))
 
-    def text(self) -> str:
+    def _text(self) -> str:
         lines = []
         for key, kernels in self._by_device():
             if isinstance(peaks := self._peaks.get(key), Peaks):
@@ -62,10 +62,10 @@ class RooflineView(View):
             lines += [*self._warnings(key, kernels), *self._remarks(key, kernels)]
         return "\n".join(lines) or _EMPTY
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         return self._page(interactive=False)
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         return self._page(interactive=True)
 
     def _by_device(self) -> list[tuple[DeviceKey, pd.DataFrame]]:

@@ -24,7 +24,7 @@ _NO_LINES = (
 class SourceView(View):
     """Kernel time, launches, bytes and waiting beside each line. ``lines`` has them as a DataFrame."""
 
-    title = "Source"
+    _title = "Source"
 
     def __init__(self, trace: Trace, select: Callable[[pd.DataFrame], None] | None = None) -> None:
         """In a report, ``select`` shows rows on the report's timeline. Alone, the view has its own."""
@@ -42,16 +42,16 @@ class SourceView(View):
         """The rows that are selected on the timeline, as after a click on a line."""
         return self._timeline.selection if self._timeline else pd.DataFrame()
 
-    def text(self) -> str:
+    def _text(self) -> str:
         return source_text(self._files) if self._files else _NO_LINES
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         return self._code(most_lines=60)
 
-    def offline(self) -> Markup:
-        return self._clickable() + (self._timeline.offline() if self._timeline and self._files else "")
+    def _offline(self) -> Markup:
+        return self._clickable() + (self._timeline._offline() if self._timeline and self._files else "")
 
-    def live(self) -> Any:
+    def _live(self) -> Any:
         from ipywidgets import VBox
 
         from rcpnb.widgets.host import Panel

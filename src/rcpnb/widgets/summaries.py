@@ -20,21 +20,21 @@ _SUMMARIES = {
 
 
 class SummariesView(View):
-    title = "Summaries"
+    _title = "Summaries"
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
 
-    def text(self) -> str:
+    def _text(self) -> str:
         return summary(self._trace, "kernels").to_string(max_rows=20)
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         return self._table("kernels", interactive=False, limit=20)
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         return self._tabs(1000)
 
-    def live(self) -> object:
+    def _live(self) -> object:
         from rcpnb.widgets.host import Panel
 
         return Panel(self._tabs(20_000))

@@ -23,7 +23,7 @@ _METHOD = "Times are medians of runs in turns on the captured inputs. The spread
 
 
 class SweepView(View):
-    title = "rcpnb sweep"
+    _title = "rcpnb sweep"
 
     def __init__(
         self, variants: pd.DataFrame, kernel: str, baseline: Mapping[str, Any], warnings: Sequence[str]
@@ -34,17 +34,17 @@ class SweepView(View):
         changed = [axis for axis in AXES if any(value != baseline[axis] for value in variants[axis])]
         self._axes = changed or ["local_size"]
 
-    def text(self) -> str:
+    def _text(self) -> str:
         lines = [f"{self._heading()}. {self._verdict()}", *self._warnings]
         for _, row in self._variants.head(_MOST_STATIC_ROWS).iterrows():
             time = units.duration(row["duration_ns"])
             lines.append(f"{time:>9}  {self._described(row)}{'' if pd.isna(row['reason']) else ': ' + row['reason']}")
         return "\n".join(lines)
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         return self._page(interactive=False)
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         return self._page(interactive=True)
 
     def _page(self, *, interactive: bool) -> Markup:

@@ -1,4 +1,8 @@
-"""What all views share: a live form, a static form that survives saving, and a form for offline pages."""
+"""What all views share: a live form, a static form that survives saving, and a form for offline pages.
+
+Users hold views, so the forms have private names, though views call each other's. Constructing a view should cost
+little: a form is made when it is asked for.
+"""
 
 import os
 from abc import ABC, abstractmethod
@@ -16,28 +20,28 @@ _WHY_STATIC = "This is a static copy. To interact, run the cell in Jupyter with 
 
 
 class View(ABC):
-    """Constructing one should cost little: the forms are made when they are asked for."""
+    """Show it in a notebook, ``save`` it as a page, or put its ``widget`` in a layout of your own."""
 
-    title = "rcpnb"
+    _title = "rcpnb"
     _widget: Any = None
 
     @abstractmethod
-    def text(self) -> str:
+    def _text(self) -> str:
         """For a terminal."""
 
     @abstractmethod
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         """A picture and a table in some tens of KB, with no component and no random id."""
 
     @abstractmethod
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         """Markup whose components need no kernel."""
 
-    def live(self) -> Any:
+    def _live(self) -> Any:
         """A new ipywidget that holds at least one ``Panel``."""
         from rcpnb.widgets.host import Panel
 
-        return Panel(self.offline())
+        return Panel(self._offline())
 
     @property
     def widget(self) -> Any:
@@ -48,7 +52,7 @@ class View(ABC):
 
     def _first_sight(self) -> Any:
         if self._widget is None or self._widget.comm is None:
-            self._widget = self.live().add_class("rcpnb")
+            self._widget = self._live().add_class("rcpnb")
         return self._widget
 
     def _complete(self) -> None:  # noqa: B027
@@ -62,10 +66,10 @@ class View(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this view as a web page that needs no kernel or network."""
-        write_html(user_path(path), self.title, self.offline())
+        write_html(user_path(path), self._title, self._offline())
 
     def __repr__(self) -> str:
-        return self.text()
+        return self._text()
 
     def _ipython_display_(self) -> None:
         from IPython.core.getipython import get_ipython
@@ -73,7 +77,7 @@ class View(ABC):
 
         kernel = getattr(get_ipython(), "kernel", None)
         if kernel is None:
-            print(self.text())
+            print(self._text())
             return
         # Two outputs, because JupyterLab shows only an error for a widget whose kernel is gone.
         shown = self._first_sight()._repr_mimebundle_()
@@ -82,6 +86,6 @@ class View(ABC):
         lifetime.keep(self, kernel)
         self._complete()
         static = Markup('<div class="rcpnb rcpnb-static"><style>{}</style>\n{}\n{}</div>').format(
-            Markup(" ".join(bundle.asset("static.css").split())), self.static(), note(_WHY_STATIC)
+            Markup(" ".join(bundle.asset("static.css").split())), self._static(), note(_WHY_STATIC)
         )
-        publish_display_data({"text/html": str(static), "text/plain": self.text()})
+        publish_display_data({"text/html": str(static), "text/plain": self._text()})

@@ -31,7 +31,7 @@ class TimelineView(View):
     What you click or drag over is ``selection``; ``select(rows)`` shows rows of the profile's tables.
     """
 
-    title = "Timeline"
+    _title = "Timeline"
 
     def __init__(self, trace: Trace, *, alone: bool = True) -> None:
         """In a report it is not ``alone``, and leaves the warnings and the table of kernels to that."""
@@ -64,13 +64,13 @@ class TimelineView(View):
             }
         self._choose(chosen, focus if len(chosen) > 1 else None, reveal=reveal)
 
-    def text(self) -> str:
+    def _text(self) -> str:
         tracks = self._tracks
         drawn = units.counted(tracks.events.count - tracks.untimed, "event")
         said = f"Timeline of {drawn} over {units.duration(tracks.span_ns)}" if tracks.lanes else self._why_empty()
         return "\n".join([said, *(f"Warning: {warning}" for warning in self._warnings)])
 
-    def static(self) -> Markup:
+    def _static(self) -> Markup:
         tracks = self._tracks
         drawn = self._with_notes(tracks.lanes and markup.picture(timeline_svg(tracks), "Timeline of the whole run"))
         if not self._alone or self._trace.kernels.empty:
@@ -79,7 +79,7 @@ class TimelineView(View):
         colours = theme.name_colours(self._trace.kernels["name"].cat.categories)
         return drawn + table(kernels, colours=colours, interactive=False, limit=5, text_limit=300)
 
-    def offline(self) -> Markup:
+    def _offline(self) -> Markup:
         if not self._tracks.lanes:
             return self._with_notes("")
         data, merged = embed(self._tracks)
@@ -92,7 +92,7 @@ class TimelineView(View):
             )
         return self._with_notes(drawn)
 
-    def live(self) -> Any:
+    def _live(self) -> Any:
         from rcpnb.widgets.host import Panel
 
         tracks = self._tracks
