@@ -47,7 +47,7 @@ def test_both_layouts_of_rocprofv2(names, row, tmp_path):
     assert rows(p.kernels, "name", "device", "pid", "tid", "duration_ns", "global_x", "local_x") == [
         ["blur(float*, int) (.kd)", "Agent 2", 50, 51, 300, 4096, 256]
     ]
-    used = ("local_memory_bytes", "scratch_bytes", "registers", "accumulation_registers", "scalar_registers")
+    used = ("local_memory_bytes", "private_memory_bytes", "registers", "accumulation_registers", "scalar_registers")
     assert rows(p.occupancy, *used, "wave_size") == [[512, 8, 12, 4, 24, 64]]
     assert p.counters.iloc[0, 2:].to_dict() == {"SQ_WAVES": 64}
 

@@ -108,10 +108,9 @@ def test_a_group_size_costs_its_idle_lanes(api, block, idle):
     assert said(found) == [["PoorWorkGroupSize", 1, 2, idle * 2000 * US, True]]
 
 
-@pytest.mark.parametrize("column", ["private_memory_bytes", "scratch_bytes"])
-def test_spills_have_no_price_and_come_last(column):
+def test_spills_have_no_price_and_come_last():
     trace = rounds(20, item).launch(1000, "crowded", 5).launch(1000, TORCH_KERNEL).launch(1000, "sine").trace()
-    trace.occupancy = tables.conform("occupancy", {column: [0] * 20 + [512, 512, 32]})
+    trace.occupancy = tables.conform("occupancy", {"private_memory_bytes": [0] * 20 + [512, 512, 32]})
     found = rcpnb.Profile(trace).findings
     assert found[["rule", "line"]].to_numpy().tolist() == [["HiddenSync", 2], ["Spills", 5]]
     assert found["cost_ns"][1] is pd.NA

@@ -102,6 +102,9 @@ SCHEMAS: dict[str, dict[str, str]] = {
 
 COMMAND_TABLES = ("kernels", "transfers", "commands")
 EVENT_TABLES = ("calls", *COMMAND_TABLES, "markers")
+INDEXED_BY_KERNEL = ("counters", "occupancy")
+#: The columns that hold a row of another table.
+REFERENCES = {"call": "calls", "queue": "queues", "kernel": "kernels", "device_row": "devices"}
 #: A table's index, in files and in conditions.
 ROW = "row"
 
@@ -193,4 +196,7 @@ def _typed(column: "pd.Series[Any]", dtype: str) -> Any:
 def _missing(dtype: str, count: int) -> Any:
     if dtype == NAME:
         return repeated(None, count)
-    return pd.array([], dtype=dtype).take(np.broadcast_to(-1, count), allow_fill=True)  # type: ignore[call-overload]
+    kind: Any = pd.api.types.pandas_dtype(dtype)
+    if dtype == TEXT:
+        return pd.array([], dtype=kind).take(np.broadcast_to(-1, count), allow_fill=True)
+    return kind.construct_array_type()(np.zeros(count, kind.numpy_dtype), np.ones(count, bool))

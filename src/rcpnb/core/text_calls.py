@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 
 from rcpnb.core.apis import api
 from rcpnb.core.byte_runs import Positions, cut, flags, lengths
+from rcpnb.core.escapes import ESCAPE
 from rcpnb.core.packed_calls import Words
 
-ESCAPES = {"&": "&amp;", " ": "&nbsp;", ",": "&comma;", "#": "&#35;", "<": "&lt;", ">": "&gt;", "@": "&#64;"}
-ESCAPE = "|".join(ESCAPES.values())
-_UNESCAPED = {escape: character for character, escape in ESCAPES.items()}
 #: Build options escape nothing, so an OpenCL call's free text runs from the first quote or comment to the last.
 FREE_TEXT = r'(?:"|/\*).*(?:"|\*/)'
 _NUMBER = r"^(0[xX][0-9a-fA-F]{1,16}|\d{1,19})$"
@@ -24,10 +22,6 @@ _HSA_SIMPLIFIED = [
     (r"handle=(\w+),name=[^}]*", r"\1"),
     (r"(^|;) *\w+= ?", r"\1"),
 ]
-
-
-def unescaped(text: str) -> str:
-    return re.sub(ESCAPE, lambda match: _UNESCAPED[match[0]], text)
 
 
 def trimmed(runs: pa.Array, characters: str = " ") -> pa.LargeBinaryArray:

@@ -5,7 +5,8 @@ from typing import Any
 
 from rcpnb.core.apis import api
 from rcpnb.core.apis.table import Function, Parameter
-from rcpnb.core.text_calls import ESCAPE, FREE_TEXT, number, unescaped
+from rcpnb.core.escapes import ESCAPE, unescaped
+from rcpnb.core.text_calls import FREE_TEXT, number
 
 QUERY_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\""}
 _STRICT_TEXT = r'"(?:\\.|[^"\\])*"|/\*.*?\*/'

@@ -1,6 +1,6 @@
 """CUDA's runtime and driver, as one API."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rcpnb.core.apis.described import DescribedApi
 
@@ -18,9 +18,6 @@ class Cuda(DescribedApi):
         if status < _RUNTIME_STATUSES:
             return super().status_name(status)
         return self.value_names["runtime_status"].get(status - _RUNTIME_STATUSES, str(status - _RUNTIME_STATUSES))
-
-    def decode(self, function_name: str, packed: bytes) -> dict[str, Any]:
-        return super().decode(function_name, packed) if function_name in self.by_name else {}
 
 
 def how_to_install_cupti(driver_major: int) -> str:

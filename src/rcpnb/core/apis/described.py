@@ -48,8 +48,9 @@ class DescribedApi:
         return self.value_names["status"].get(status, str(status))
 
     def decode(self, function_name: str, packed: bytes) -> dict[str, Any]:
-        """Arguments by name; a returned handle or pointer is under ``return``."""
-        function = self.by_name[function_name]
+        """Arguments by name; a returned handle or pointer is under ``return``. Empty for an unlisted function."""
+        if (function := self.by_name.get(function_name)) is None:
+            return {}
         words, pointees = split_packed(packed, len(function.parameters))
         values: dict[str, Any] = {}
         for position, (parameter, word) in enumerate(zip(function.parameters, words, strict=False)):

@@ -38,7 +38,7 @@ class Hsa(DescribedApi):
 
     def decode(self, function_name: str, packed: bytes) -> dict[str, Any]:
         values = super().decode(function_name, packed)
-        for position, parameter in enumerate(self.by_name[function_name].parameters):
+        for position, parameter in enumerate(self.by_name[function_name].parameters if values else ()):
             name = values.get(parameter.name)
             if parameter.kind == "agent" and not parameter.is_array and isinstance(name, str):
                 values[parameter.name] = {"handle": struct.unpack_from("<Q", packed, 8 * position)[0], "name": name}

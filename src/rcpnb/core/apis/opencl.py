@@ -55,7 +55,7 @@ class OpenCl(DescribedApi):
 
     def pointee(self, parameter: Parameter, data: bytes, earlier: dict[str, Any]) -> Any:
         if parameter.kind == "info":
-            return self._answer(str(earlier["param_name"]), data)
+            return self._answer(str(earlier.get("param_name")), data)
         if parameter.kind == "property":
             return self._properties(self.items("property", data)[:-1])
         if parameter.kind == "image_desc" and len(data) == _IMAGE_DESC.size:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from rcpnb.core.consistency import check_trace
 from rcpnb.core.errors import FileError
 from rcpnb.core.formats import atp, chrome, counter_csv, folder, launch_file, ncu, occupancy_file, rocprof, source
 from rcpnb.core.formats.atp.reader import MARKER_SUFFIXES
@@ -50,6 +51,11 @@ def _read(path: Path, companions: bool = False) -> Trace:
         trace = reader(path)
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
+    if reader is not folder.read:  # which checks each table as it reads it
+        try:
+            check_trace(trace)
+        except ValueError as error:
+            raise FileError(f"{path} is damaged: {error}. Use the file as the profiler wrote it.") from error
     if companions and reader in (counter_csv.read, atp.read) and path.suffix not in MARKER_SUFFIXES:
         # The reader of traces looks for markers itself.
         add_companions(trace, path, _read, markers=reader is counter_csv.read)

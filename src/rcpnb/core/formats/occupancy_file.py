@@ -88,8 +88,10 @@ def write(trace: Trace, path: Path, *, separator: str = ",") -> None:
     for key, title in _TITLES.items():
         if key in _NAMES:
             columns[title] = text_cells(rows[key], separator, escape=apis == {"hsa"} and key == "KernelName")
+        elif key == "Occupancy":
+            columns[title] = list(map(_percent, rows[key]))
         else:
-            columns[title] = list(map(_percent, rows[key])) if key == "Occupancy" else integer_cells(rows[key])
+            columns[title] = integer_cells(rows[key], at_most=MAX_SMALL) if key in _SMALL else integer_cells(rows[key])
     header = [
         ("ProfilerVersion", PROFILER_VERSION),
         *comment_header.program_header(trace),

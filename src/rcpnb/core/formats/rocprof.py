@@ -41,7 +41,7 @@ _RESOURCES = {
     "SGPR_Count": "scalar_registers",
     "LDS_Block_Size": "local_memory_bytes",
     "Accum_VGPR_Count": "accumulation_registers",
-    "Scratch_Size": "scratch_bytes",
+    "Scratch_Size": "private_memory_bytes",
     "Wave_Size": "wave_size",
 }
 _DIRECTIONS = {"HOST_TO_DEVICE": "to_device", "DEVICE_TO_HOST": "to_host", "DEVICE_TO_DEVICE": "on_device"}

@@ -73,11 +73,12 @@ class Strings:
 
 
 def spans(start: NDArray[np.int64], end: NDArray[np.int64]) -> dict[str, Any]:
-    """Host times as columns. An end of 0 means that it had not come."""
+    """Host times as columns. An end of 0 had not come, and no other end before the start can be right."""
+    unended = (end == 0) | (end < start)
     return {
         "start_ns": tables.integers(start),
-        "end_ns": tables.integers(end, end == 0),
-        "duration_ns": tables.integers(end - start, end == 0),
+        "end_ns": tables.integers(end, unended),
+        "duration_ns": tables.integers(end - start, unended.copy()),
     }
 
 

@@ -100,6 +100,6 @@ def _frame(columns: dict[str, Any], strings: Strings, calls: pd.DataFrame, queue
             columns[name] = tables.names(columns[name] * (columns[name] < len(meanings)), meanings)
     if "global_x" in columns:
         for axis in "xyz":
-            columns[f"global_{axis}"] = tables.integers(columns[f"global_{axis}"])
-            columns[f"local_{axis}"] = tables.integers(columns[f"local_{axis}"], columns[f"local_{axis}"] == 0)
+            columns[f"global_{axis}"] = tables.integers(columns[f"global_{axis}"], columns[f"global_{axis}"] < 0)
+            columns[f"local_{axis}"] = tables.integers(columns[f"local_{axis}"], columns[f"local_{axis}"] <= 0)
     return pd.DataFrame(columns, copy=False)

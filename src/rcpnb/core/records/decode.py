@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from rcpnb.core import tables
+from rcpnb.core.consistency import check_info
+from rcpnb.core.errors import FileError
 from rcpnb.core.launchers import Place
 from rcpnb.core.records import layout
 from rcpnb.core.records.calls import decode_calls
 from rcpnb.core.records.columns import Columns, Strings, spans
 from rcpnb.core.records.commands import decode_commands
+from rcpnb.core.records.control import control_values
 from rcpnb.core.records.correlations import Correlations
 from rcpnb.core.records.cuda_gaps import Unmatched, report_cuda_gaps
 from rcpnb.core.records.devices import decode_hardware
@@ -44,7 +47,7 @@ def decode(
 
     ``finish`` may change the tables and add sources. A large recording is decoded in stretches, and it is given each.
     """
-    info = json.loads((folder / INFO_FILE).read_bytes()) | ending
+    info = read_info(folder) | ending
     processes = read_processes(folder)
     places = read_places(folder)
     decoder = _Decoder(processes, info, places, count_registers, finish)
@@ -54,13 +57,21 @@ def decode(
         decoder.unmatched.orphans = stretches.orphans
     else:
         trace = decoder.decode(processes)
-    control = np.fromfile(folder / CONTROL_FILE, layout.CONTROL, 1)[0]
-    tallies = {name: int(control[name]) for name in layout.CONTROL.names or ()}
+    tallies = control_values(np.fromfile(folder / CONTROL_FILE, layout.CONTROL, 1)[0])
     report_ranks(trace, places)
     report_gaps(trace, processes, tallies, places)
     note_pauses(trace, folder, tallies)
     report_cuda_gaps(trace, processes, decoder.unmatched)
     return trace
+
+
+def read_info(folder: Path) -> dict[str, Any]:
+    try:
+        info: dict[str, Any] = json.loads((folder / INFO_FILE).read_bytes())
+        check_info(info)
+    except (OSError, RecursionError, ValueError) as error:
+        raise FileError(f"{folder} holds no recording that can be read ({error}). Record the run again.") from error
+    return info
 
 
 class _Decoder:

@@ -24,22 +24,21 @@ def decode_hardware(processes: Sequence[Process]) -> Hardware:
     for place, process in enumerate(processes):
         device_rows = _add_devices(process, devices)
         queue_rows.append({})
+        device_notes = process.noted("device")
         for key, note in process.noted("queue").items():
             queue_rows[-1][key] = len(queues)
             device = note.get("device", 0)
             queues.append(
                 {name: value for name, value in note.items() if name != "is"}
-                | {name: process.notes.get(device, {}).get(field) for name, field in _FROM_DEVICE.items()}
                 | {
+                    "device": device_notes.get(device, {}).get("name"),
+                    "api": device_notes.get(device, {}).get("api"),
                     "device_row": device_rows.get(device),
                     "context": contexts.setdefault((place, note.get("context_handle")), len(contexts)),
                     "pid": process.pid,
                 }
             )
     return Hardware(_frame("devices", list(devices.values())), _frame("queues", queues), queue_rows)
-
-
-_FROM_DEVICE = {"device": "name", "api": "api"}
 
 
 def _add_devices(process: Process, devices: dict[tuple[Any, ...], dict[str, Any]]) -> dict[int, int]:

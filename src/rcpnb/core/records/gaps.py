@@ -17,6 +17,12 @@ def report_gaps(
 ) -> None:
     _report_dropped(trace, control)
     _report_switched_off(trace, control)
+    if damaged := sum(process.damaged_notes for process in processes):
+        trace.warn(
+            f"The recording has {counted(damaged, 'damaged note')}, so some names and figures are unknown. "
+            "Check that the program does not write past its own memory.",
+            incomplete=True,
+        )
     causes = {note.get("cause") for process in processes for note in process.noted("cuda notice").values()}
     _report_commands(trace, has_faulted="fault" in causes)
     if trace.info["mode"] == "launch":
@@ -112,7 +118,8 @@ def _report_commands(trace: Trace, *, has_faulted: bool) -> None:
 def _in_flight(trace: Trace) -> list[tuple[str, int]]:
     """The name and the process of each call that had not returned."""
     pieces = (piece[piece["in_flight"]] for piece in trace.pieces("calls", ["name", "pid", "in_flight"]))
-    return [call for piece in pieces for call in zip(piece["name"], piece["pid"], strict=True)]
+    named = (piece.dropna(subset="name") for piece in pieces)
+    return [call for piece in named for call in zip(piece["name"], piece["pid"], strict=True)]
 
 
 def _report_calls_in_flight(trace: Trace) -> None:

@@ -49,9 +49,7 @@ def add_hsa_details(frames: dict[str, pd.DataFrame], calls: Calls, processes: Se
     _add_sizes(calls)
     _add_agents(frames["transfers"], calls)
     records = Columns(processes, "packets", layout.PACKET)
-    call = records.resolve("call", calls.records)
-    if calls.rows is not None:
-        call = np.where(call < 0, -1, calls.rows[call])
+    call = calls.rows_of(records.resolve("call", calls.records))
     is_dispatch = records.fields["packet"].view(np.uint8)[::64] == _KERNEL_DISPATCH
     for table, chosen, describe in [("kernels", is_dispatch, _dispatches), ("commands", ~is_dispatch, _barriers)]:
         if chosen.any():
@@ -84,7 +82,7 @@ def _dispatches(packets: NDArray[np.void]) -> dict[str, Any]:
     return {
         "packet": pd.array(text, "string"),
         "kernel_handle": tables.integers(leading[-1]),
-        "private_bytes": tables.integers(leading[-3].astype(np.int64)),
+        "private_memory_bytes": tables.integers(leading[-3].astype(np.int64)),
         "local_memory_bytes": tables.integers(leading[-2].astype(np.int64)),
     }
 
@@ -116,7 +114,7 @@ def _add_sizes(calls: Calls) -> None:
 def _add_agents(transfers: pd.DataFrame, calls: Calls) -> None:
     parts = [
         _route(function, _packed(calls, function, transfers["call"].to_numpy(np.int64)[rows])).set_axis(rows)
-        for function, rows in _calls_named(transfers["name"], r"hsa_\w+")
+        for function, rows in _calls_named(transfers["name"], "hsa_amd_memory_async_copy(_on_engine|_rect)?")
     ]
     if not parts:
         return

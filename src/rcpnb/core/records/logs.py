@@ -1,17 +1,17 @@
 """Reads the files of a recording, whether or not their writers ended cleanly."""
 
-from collections import defaultdict
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from rcpnb.core.records import layout
+from rcpnb.core.records.notes import Notes, read_notes
 
 RECORDS_PER_BLOCK = 8_192  # fits the processor's cache
 _MAP_FROM_BYTES = 1 << 20
@@ -63,30 +63,27 @@ class Process:
     replaced: bool
     #: Each log's streams by name, at the log's number.
     logs: list[dict[str, Stream]]
-    #: The properties of each string, queue and device, by its id.
-    notes: dict[int, dict[str, Any]]
+    notes: Notes
+    damaged_notes: int
 
-    def noted(self, kind: str) -> dict[int, dict[str, Any]]:
+    def noted(self, kind: str) -> Notes:
         return {key: note for key, note in sorted(self.notes.items()) if note.get("is") == kind}
 
 
 def read_processes(folder: Path) -> list[Process]:
     """The processes that recorded anything, in the order in which they started."""
-    folders = sorted(folder.glob("[0-9]*-[0-9]*/"), key=lambda path: int(path.name.partition("-")[2]))
-    return [_read_process(path) for path in folders if path.is_dir()]
+    folders = (path for path in folder.glob("*") if re.fullmatch("[0-9]{1,10}-[0-9]+", path.name) and path.is_dir())
+    return list(map(_read_process, sorted(folders, key=lambda path: int(path.name.partition("-")[2]))))
 
 
 def _read_process(folder: Path) -> Process:
     logs: list[dict[str, Stream]] = []
     while (live := folder / f"{len(logs)}.live").exists():
         logs.append(_read_log(live))
-    notes: dict[int, dict[str, Any]] = defaultdict(dict)
-    for log in logs:
-        for key, name, value in _read_notes(b"".join(part.tobytes() for part in log["notes"].parts())):
-            notes[key][name] = value
+    notes, damaged = read_notes(b"".join(part.tobytes() for part in log["notes"].parts()) for log in logs)
     pid = int(folder.name.partition("-")[0])
     forked, exited, replaced = ((folder / fact).exists() for fact in ("forked", "exited", "replaced"))
-    return Process(pid, forked, exited, replaced, logs, dict(notes))
+    return Process(pid, forked, exited, replaced, logs, notes, damaged)
 
 
 def read_live(live: Path) -> bytes:
@@ -120,14 +117,3 @@ def _read_log(live: Path) -> dict[str, Stream]:
 
 def _flushed(content: bytes) -> list[bytes]:
     return [content[at + 8 : at + 16] for at in range(0, _HEADER_SIZE, layout.STREAM_HEADER.size)]
-
-
-def _read_notes(data: bytes) -> Iterator[tuple[int, str, int | str]]:
-    position = 0
-    while position + layout.NOTE_HEADER.size <= len(data):
-        key, name_size, is_number, value_size = layout.NOTE_HEADER.unpack_from(data, position)
-        name_at = position + layout.NOTE_HEADER.size
-        position = name_at + name_size + value_size
-        name = data[name_at : name_at + name_size].decode(errors="replace")
-        value = data[name_at + name_size : position]
-        yield key, name, int.from_bytes(value[:8], "little") if is_number else value.decode(errors="replace")

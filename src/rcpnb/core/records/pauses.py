@@ -22,14 +22,14 @@ def note_pauses(trace: Trace, folder: Path, control: dict[str, int]) -> None:
     if control["start_disabled"] and not logs:
         set_aside(trace, "unrecorded", [(0, NEVER)])
 
-    opens = control["first_call_ns"] + control["delay_ns"]
+    opens = min(control["first_call_ns"] + control["delay_ns"], NEVER)
     if control["calls_early"]:
         set_aside(trace, "unrecorded", [(0, opens)])
     if control["first_call_ns"] and control["duration_ns"] != layout.UNKNOWN:
         set_aside(trace, "unrecorded", [(min(opens + control["duration_ns"], NEVER), NEVER)])
     if control["calls_over_limit"] or control["calls_unwritten"]:
         starts = (piece["start_ns"].to_numpy(np.int64) for piece in trace.pieces("calls", ["start_ns"]))
-        set_aside(trace, "unrecorded", [(max(each.max(initial=0) for each in starts), NEVER)])
+        set_aside(trace, "unrecorded", [(max((each.max(initial=0) for each in starts), default=0), NEVER)])
 
 
 def _read(path: Path) -> NDArray[np.void]:

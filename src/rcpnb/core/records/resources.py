@@ -104,4 +104,5 @@ def _text(process: Process, key: Any) -> str | None:
 
 def _program(process: Process, note: dict[str, Any]) -> PtxProgram:
     parts = takewhile(bool, (note.get(f"ptx{number}", "") for number in count()))
-    return PtxProgram(_text(process, note["device"]) or "", note["driver"], note["options"], "".join(parts))
+    device = _text(process, note.get("device")) or ""
+    return PtxProgram(device, note.get("driver", ""), note.get("options", ""), "".join(parts))

@@ -51,7 +51,7 @@ def spills(evidence: Evidence) -> Iterator[pd.DataFrame]:
 
 def _spills(evidence: Evidence) -> Iterator[Advice]:
     occupancy, index = evidence.trace.occupancy, evidence.trace.kernels.index
-    for column, unit_bytes in [("private_memory_bytes", 1), ("scratch_bytes", 1), ("scratch_registers", 4)]:
+    for column, unit_bytes in [("private_memory_bytes", 1), ("scratch_registers", 4)]:
         if column not in occupancy:
             continue
         scratch = unit_bytes * occupancy[column].reindex(index).to_numpy(float, na_value=0)

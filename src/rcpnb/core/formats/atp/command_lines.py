@@ -8,14 +8,15 @@ import pyarrow as pa
 
 from rcpnb.core.analyses.call_arguments import select_arguments
 from rcpnb.core.apis import command_name
+from rcpnb.core.escapes import IN_AGENTS, IN_KERNELS, escaped
 from rcpnb.core.formats.atp.calls import rows_named
 from rcpnb.core.formats.atp.details import EVENTLESS, distinct_rows
-from rcpnb.core.formats.atp.escapes import IN_AGENTS, IN_KERNELS, escaped
 from rcpnb.core.formats.atp.fields import chosen, decimal, hexadecimal, joined, labels, merged, padded
 from rcpnb.core.formats.atp.hardware import CPU_DEVICE, device_token, queue_ids
 from rcpnb.core.formats.atp.header import records
 from rcpnb.core.formats.atp.hsa_commands import UNKNOWN_DEVICE, UNKNOWN_PACKET
 from rcpnb.core.formats.atp.opencl_commands import SIZED
+from rcpnb.core.tables import COMMAND_TABLES
 from rcpnb.core.text_calls import number
 from rcpnb.core.trace import Trace
 
@@ -27,7 +28,7 @@ def stamp_endings(trace: Trace) -> pa.Array:
     """What follows the host times on each call's line; null for most."""
     parts = []
     eventless = rows_named(trace.calls["name"].array, EVENTLESS)
-    for name in ("kernels", "transfers", "commands"):
+    for name in COMMAND_TABLES:
         table = trace.table(name)
         call = table["call"].to_numpy(np.int64, na_value=-1)
         if (own := (table["api"] == "opencl").to_numpy() & ~np.isin(call, eventless)).any():

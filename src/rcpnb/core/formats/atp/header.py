@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_object_dtype
 
 from rcpnb.core import tables
+from rcpnb.core.consistency import check_info
 from rcpnb.core.formats.atp.lines import LONGEST_LINE
 from rcpnb.core.formats.atp.sections import Sections
 from rcpnb.core.formats.header_fields import DEVICE_FIELDS, PROFILER_VERSION, device_fact
@@ -24,12 +26,7 @@ _PLAIN_KEYS = {
     "DisplayName": "session_name",
 }
 _OURS = "rcpnb "
-_INFO_TYPES: dict[str, Any] = {
-    **dict.fromkeys(["wall_ns", "start_ns", "exit_code"], int | None),
-    "complete": bool,
-    "dropped": int,
-    "warnings": list,
-}
+_KINDS_BY_ENDING = {"handle": tables.HANDLE, "id": tables.INT, "index": tables.INT}
 
 
 class Header:
@@ -86,9 +83,13 @@ class Header:
             facts = json.loads(value)
         except (ValueError, RecursionError) as error:
             self._text.fail(number, f"the value of {key} is not JSON ({error})")
-        types = {"rcpnb Info": _INFO_TYPES, "rcpnb Layout": {"sections": list, "beside": list}}.get(key, {})
-        if not isinstance(facts, dict) or not all(isinstance(facts[each], types.get(each, object)) for each in facts):
+        lists = ("sections", "beside") if key == "rcpnb Layout" else ()
+        if not isinstance(facts, dict) or not all(isinstance(facts.get(each, []), list) for each in lists):
             self._text.fail(number, f"the value of {key} has the wrong shape")
+        try:
+            check_info(facts if key == "rcpnb Info" else {})
+        except ValueError as error:
+            self._text.fail(number, f"the value of {key} has the wrong shape: {error}")
         return facts
 
 
@@ -97,8 +98,10 @@ def typed(frame: pd.DataFrame, schema: dict[str, str]) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for name in {**schema, **dict.fromkeys(frame.columns)}:
         values: Any = [None if pd.isna(value) else value for value in frame.get(name, [None] * len(frame))]
-        kind: Any = schema.get(name) or (tables.HANDLE if name.endswith("_handle") else None)
+        kind: Any = schema.get(name) or _KINDS_BY_ENDING.get(name.rpartition("_")[2])
         columns[name] = pd.array(values, dtype=tables.TEXT if kind == tables.NAME else kind)
+        if is_object_dtype(columns[name]):  # values of several kinds
+            columns[name] = pd.array(values, dtype=tables.TEXT)
     names = {name: tables.NAME for name, kind in schema.items() if kind == tables.NAME}
     return pd.DataFrame(columns).astype(names)
 

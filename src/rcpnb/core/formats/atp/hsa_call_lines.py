@@ -12,7 +12,7 @@ from rcpnb.core.apis.described import RESULT
 from rcpnb.core.apis.hsa import HANDLE_KINDS, STRUCTURES
 from rcpnb.core.apis.table import Function, Parameter
 from rcpnb.core.byte_runs import Positions
-from rcpnb.core.formats.atp.escapes import IN_AGENTS, escaped
+from rcpnb.core.escapes import IN_AGENTS, escaped
 from rcpnb.core.formats.atp.fields import chosen, decimal, hexadecimal, joined, labels, literal
 from rcpnb.core.packed_calls import PackedCalls, Words
 

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from rcpnb.core import tables
 from rcpnb.core.apis.hsa import SIZE_ARGUMENTS
 from rcpnb.core.byte_runs import Positions, flags
+from rcpnb.core.escapes import unescaped
 from rcpnb.core.formats.atp.calls import Calls, device_spans, rows_named
-from rcpnb.core.formats.atp.escapes import unescaped
 from rcpnb.core.formats.atp.hardware import Hardware
 from rcpnb.core.formats.atp.lines import Entries
 from rcpnb.core.formats.atp.sections import KERNELS, Sections
@@ -24,7 +24,7 @@ _PACKET_LINE = (
 )
 _DISPATCH = (
     r"(?:\{\w+,\w+,(?P<local_x>\d+),(?P<local_y>\d+),(?P<local_z>\d+),\w+,(?P<global_x>\d+),(?P<global_y>\d+),"
-    r"(?P<global_z>\d+),(?P<private_bytes>\d+),(?P<local_memory_bytes>\d+),.*\})?"
+    r"(?P<global_z>\d+),(?P<private_memory_bytes>\d+),(?P<local_memory_bytes>\d+),.*\})?"
 )
 _NAMED = r"(?:\w+= ?)?"
 _AGENT = _NAMED + r"\{{(?:handle=)?(?P<{0}_handle>\d+)(?:,name=(?P<{0}_agent>[^}}]*))?\}}"

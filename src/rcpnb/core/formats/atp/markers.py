@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rcpnb.core import tables
-from rcpnb.core.formats.atp.escapes import escaped, unescaped
+from rcpnb.core.escapes import escaped, unescaped
 from rcpnb.core.formats.atp.sections import MARKERS, Sections, Threads
 
 _LINE = (

@@ -12,8 +12,8 @@ from rcpnb.core import tables
 from rcpnb.core.analyses.call_arguments import select_arguments
 from rcpnb.core.apis import command_name
 from rcpnb.core.byte_runs import Positions, flags, lengths
+from rcpnb.core.escapes import unescaped
 from rcpnb.core.formats.atp.calls import Calls, device_spans, rows_named
-from rcpnb.core.formats.atp.escapes import unescaped
 from rcpnb.core.formats.atp.hardware import Hardware, device_token
 from rcpnb.core.formats.atp.lines import Entries
 from rcpnb.core.formats.atp.sections import Sections

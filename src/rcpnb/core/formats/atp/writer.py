@@ -27,6 +27,7 @@ from rcpnb.core.formats.atp.reader import MARKER_SUFFIXES, STACK_SUFFIX, THREAD_
 from rcpnb.core.formats.atp.sections import KERNELS, MARKERS, PREFIXES, title
 from rcpnb.core.formats.atp.sites import SITE_COLUMNS, site_line
 from rcpnb.core.formats.header_fields import PROFILER_VERSION
+from rcpnb.core.tables import COMMAND_TABLES, EVENT_TABLES
 from rcpnb.core.trace import Trace
 
 _ROWS_AT_ONCE = 1 << 17
@@ -83,12 +84,12 @@ def _check_fits(trace: Trace, path: Path) -> None:
     for table in [trace.calls, *trace.command_tables()]:
         if not table["api"].isin(PREFIXES).all():
             raise refuse("an .atp file holds only OpenCL and HSA, and this profile has other work")
-    for name in ("kernels", "transfers", "commands"):
+    for name in COMMAND_TABLES:
         table = trace.table(name)
         needs_call = (table["api"] == "opencl") | (name == "transfers")
         if (needs_call & table["call"].isna()).any() or (table["start_ns"].isna() & table["duration_ns"].notna()).any():
             raise refuse(f"an .atp file needs the start and the host call of {name}, which this profile lacks")
-    if any((table["start_ns"] < 0).any() for table in [trace.calls, trace.markers, *trace.command_tables()]):
+    if any((trace.table(name)[edge] < 0).any() for name in EVENT_TABLES for edge in ("start_ns", "end_ns")):
         raise refuse("an .atp file cannot hold times before zero")
 
 

@@ -14,7 +14,7 @@ __all__ = ["looks_like", "read", "write"]
 
 
 def looks_like(head: str) -> bool:
-    return bool(re.match(r'\s*(\{\s*"|\[\s*(\{|\]?\s*$))', head))
+    return bool(re.match(r'\s*(\{\s*"|\[\s*+(\{|\]?\s*$))', head))
 
 
 def read(path: Path) -> Trace:
@@ -27,7 +27,7 @@ def read(path: Path) -> Trace:
             trace = intercept.to_trace(events)
         else:
             trace = kineto.to_trace(events)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise FileError(
             f"{path} has a value of the wrong kind or size ({str(error)[:200]}). Use the file as the profiler wrote it."
         ) from error

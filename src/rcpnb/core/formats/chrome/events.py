@@ -18,7 +18,7 @@ _GAP = re.compile(r"[\s,]*")
 _COLON = re.compile(r"\s*:?\s*")
 # A float cannot hold microseconds since 1970 to the nanosecond.
 _DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)
-_MAX_MICROSECONDS = 2**62 // 1000
+MAX_MICROSECONDS = 2**62 // 1000
 _COLUMNS = ["name", "category", "pid", "tid", "start_ns", "duration_ns", "args"]
 
 
@@ -121,7 +121,7 @@ def _nanoseconds(microseconds: Any) -> int:
         if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(value)):
             raise ValueError(f"{value!r} is not a time")
         value = Decimal(value)
-    if not -_MAX_MICROSECONDS < value < _MAX_MICROSECONDS:
+    if not -MAX_MICROSECONDS < value < MAX_MICROSECONDS:
         raise ValueError("a time is out of range")
     return round(value * 1000)
 

@@ -7,10 +7,12 @@ under a top-level key that viewers pass over.
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rcpnb.core import tables
-from rcpnb.core.formats.chrome.events import Events
+from rcpnb.core.consistency import check_info
+from rcpnb.core.formats.chrome.events import MAX_MICROSECONDS, Events
 from rcpnb.core.formats.chrome.linking import TIMES
 from rcpnb.core.trace import Trace
 
@@ -27,7 +29,9 @@ _KINDS = (tables.NAME, tables.INT, tables.SMALL, tables.FLOAT, tables.FLAG, tabl
 
 
 def has_span(frame: pd.DataFrame) -> Any:
-    return (frame["end_ns"] - frame["start_ns"] == frame["duration_ns"]).fillna(False) & frame["name"].notna()
+    start, duration, most = frame["start_ns"], frame["duration_ns"], MAX_MICROSECONDS * 1000
+    in_range = (start > -most) & (start < most) & (duration < most)
+    return (in_range & (frame["end_ns"] - start == duration)).fillna(False) & frame["name"].notna()
 
 
 def describe(trace: Trace) -> dict[str, Any]:
@@ -40,7 +44,8 @@ def describe(trace: Trace) -> dict[str, Any]:
             "rows": rows.index.tolist(),
             "columns": {column: _values(rows[column]) for column in rows.columns if rows[column].notna().any()},
         }
-    return {"info": trace.info, "tables": described}
+    info = {key: value for key, value in trace.info.items() if key != "env"}  # it may hold secrets
+    return {"info": info, "tables": described}
 
 
 def to_trace(events: Events) -> Trace:
@@ -56,21 +61,30 @@ def to_trace(events: Events) -> Trace:
             frame = pd.concat([shown.set_index("row").rename_axis(None), frame])
         types = {column: kind for column, kind in described["types"].items() if kind in _KINDS}
         frame = frame.reindex(columns=list(types)).astype(types).set_axis(frame.index.astype("int64")).sort_index()
-        frames[name] = frame.reset_index(drop=True) if frame.index.equals(pd.RangeIndex(len(frame))) else frame
-    info = about["info"] | {"warnings": [str(each) for each in about["info"]["warnings"]]}
-    trace = Trace(**frames, info=info)  # type: ignore[arg-type]
-    _drop_loose_references(trace)
-    return trace
+        if not frame.index.is_unique:
+            raise ValueError(f"two events are the same row of {name}")
+        frames[name] = tables.conform(name, frame)
+    check_info(about["info"])
+    return Trace(**_renumbered(frames), info=about["info"])  # type: ignore[arg-type]
 
 
-def _drop_loose_references(trace: Trace) -> None:
-    """A file that was cut short has lost the rows that these name."""
-    for frame in trace.command_tables():
-        frame["call"] = frame["call"].where(frame["call"].isin(trace.calls.index))
-    for name in ("counters", "occupancy"):
-        frame = trace.table(name)
-        if not (kept := frame.index.isin(trace.kernels.index)).all():
-            setattr(trace, name, tables.conform(name, frame[kept]))
+def _renumbered(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """A file that was cut short, or filtered, has lost rows that others name."""
+    renumbered = {}
+    for name, frame in frames.items():
+        for column, target in tables.REFERENCES.items():
+            if column in tables.SCHEMAS[name]:
+                rows = frames[target].index.get_indexer(pd.Index(frame[column].to_numpy("int64", na_value=-1)))
+                lost = (rows < 0) & frame[column].notna()
+                frame = frame.assign(**{column: tables.integers(rows, rows < 0)})
+                # Without its kernel, a note would be about all of them.
+                frame = frame[~lost] if column == "kernel" else frame
+        rows = frames["kernels"].index.get_indexer(frame.index)
+        if name in tables.INDEXED_BY_KERNEL and not np.array_equal(rows, np.arange(len(frame))):
+            renumbered[name] = frame.set_axis(rows)[rows >= 0]
+        else:
+            renumbered[name] = frame.reset_index(drop=True)
+    return renumbered
 
 
 def _kind(column: "pd.Series[Any]") -> str:

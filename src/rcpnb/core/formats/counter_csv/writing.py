@@ -5,11 +5,13 @@ import numpy as np
 import pandas as pd
 
 from rcpnb.core.formats import comment_header
+from rcpnb.core.formats.assembly import MAX_GLOBAL_SIZE
 from rcpnb.core.formats.comment_header import Header
 from rcpnb.core.formats.counter_csv import methods
 from rcpnb.core.formats.counter_csv.reading import NOTE_FIELDS, RESOURCES
 from rcpnb.core.formats.counter_names import counter_columns, derived_columns
 from rcpnb.core.formats.header_fields import PROFILER_VERSION
+from rcpnb.core.formats.sheets.sheet import MAX_SMALL
 from rcpnb.core.formats.sheets.writing import check_separator, integer_cells, text_cells, write_sheet
 from rcpnb.core.trace import Trace
 
@@ -36,15 +38,15 @@ def write(trace: Trace, path: Path, *, separator: str = ",", gpu_time: bool = Tr
         "ExecutionOrder": integer_cells(kernels["execution_order"]),
         **{name: integer_cells(column) for name, column in _per_pass(kernels, "tid", "ThreadID").items()},
         "CallIndex": integer_cells(kernels["call_index"]),
-        "GlobalWorkSize": _size_cells(kernels, "global", 7),
-        "WorkGroupSize": _size_cells(kernels, "local", 5),
+        "GlobalWorkSize": _size_cells(kernels, "global", 7, MAX_GLOBAL_SIZE),
+        "WorkGroupSize": _size_cells(kernels, "local", 5, MAX_SMALL),
     }
     for name, column in _per_pass(kernels, "duration_ns", "Time").items():
         if gpu_time and (column.notna().any() or (kernels.empty and api != "hsa")):
             columns[name] = _time_cells(column)
     for name, resource in RESOURCES.items():
         if resource in used or (name == "ScratchRegs" and api != "hsa"):
-            columns[name] = integer_cells(used.reindex(columns=[resource])[resource], "NA")
+            columns[name] = integer_cells(used.reindex(columns=[resource])[resource], "NA", at_most=MAX_SMALL)
     if "bytes" in kernels:
         columns["MemTransferSize"] = integer_cells(kernels["bytes"])
     if api == "hsa":
@@ -123,9 +125,12 @@ def _with_transfers(kernels: pd.DataFrame, transfers: pd.DataFrame) -> pd.DataFr
     return pd.concat([kernels, rows]).sort_values("execution_order", kind="stable")
 
 
-def _size_cells(kernels: pd.DataFrame, prefix: str, width: int) -> list[str]:
+def _size_cells(kernels: pd.DataFrame, prefix: str, width: int, at_most: int) -> list[str]:
     sizes = (kernels[f"{prefix}_{axis}"].fillna(0).tolist() for axis in "xyz")
-    return [f"{{{x:{width}} {y:{width}} {z:{width}}}}" if x else "NULL" for x, y, z in zip(*sizes, strict=True)]
+    return [
+        f"{{{x:{width}} {y:{width}} {z:{width}}}}" if 0 < x * (y or 1) * (z or 1) <= at_most else "NULL"
+        for x, y, z in zip(*sizes, strict=True)
+    ]
 
 
 def _time_cells(column: "pd.Series[Any]") -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 
-from rcpnb.core.formats.atp.escapes import IN_KERNELS, escaped, unescaped
+from rcpnb.core.escapes import IN_KERNELS, escaped, unescaped
 
 #: Stands for the semicolon of one of rcprof's escapes while the fields are split.
 _END = "\x01"

@@ -23,8 +23,10 @@ def text_cells(column: "pd.Series[Any]", separator: str, *, escape: bool = False
     return list(cells[codes])
 
 
-def integer_cells(column: "pd.Series[Any]", missing: str = "") -> list[str]:
-    return list(column.astype("Int64").astype("string").fillna(missing))
+def integer_cells(column: "pd.Series[Any]", missing: str = "", *, at_most: int = 2**62) -> list[str]:
+    """A value that the reader would refuse is written as missing."""
+    values = column.astype("Int64")
+    return list(values.where(values.between(0, at_most).fillna(False)).astype("string").fillna(missing))
 
 
 def write_sheet(path: Path, header: Iterable[str], columns: Mapping[str, list[str]], separator: str, gap: str) -> None:
