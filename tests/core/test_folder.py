@@ -112,6 +112,8 @@ def change_manifest(path, **changes):
         (lambda path: change_manifest(path, version=99), "Upgrade rcpnb"),
         (lambda path: change_manifest(path, rows=None), "damaged"),
         (lambda path: change_manifest(path, info=[]), "damaged"),
+        (lambda path: change_manifest(path, info={"wall_ns": "1"}), "wall_ns"),
+        (lambda path: change_manifest(path, arguments="other"), "form of arguments"),
         (lambda path: (path / "manifest.json").write_text("{"), "not a profile"),
         (lambda path: (path / "calls" / "part-00000.parquet").unlink(), "calls has 0 files"),
         (lambda path: (path / "kernels" / "part-00000.parquet").write_bytes(b"PAR1"), "damaged"),

@@ -54,6 +54,16 @@ def test_workers_are_ranks_and_tasks_are_markers(client):
     assert set(client.run(lambda dask_worker: type(dask_worker.active_threads_lock).__name__).values()) == {"lock"}
 
 
+def test_a_notebook_that_slurm_started_is_no_worker(client, bench, monkeypatch):
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "1")
+    with rcpnb.profile(dask=client) as profile:
+        bench.run("add", 1)
+        work_on_each(client, [2, 3])
+    assert (launches(profile), profile.kernels["rank"].isna().sum()) == ({0: 2, 1: 3}, 1)
+    assert [each["rank"] for each in profile.info["ranks"]] == [0, 1]
+
+
 def test_the_magic(client, capsys):
     shell = InteractiveShell.instance()
     try:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support.large import all_large, tables_read
 from support.traces import TAG
 
 import rcpnb
@@ -8,7 +9,8 @@ from rcpnb.api.result import Profile
 from rcpnb.core.analyses.imbalance import Imbalance
 from rcpnb.core.arguments import Arguments
 from rcpnb.core.asides import NEVER, aside, set_aside
-from rcpnb.core.joining import join
+from rcpnb.core.formats import folder
+from rcpnb.core.jobs.joining import join
 from rcpnb.core.launchers import Place, named_ranks
 from rcpnb.core.trace import Trace
 from rcpnb.widgets.rank_view import RankView
@@ -120,14 +122,32 @@ def test_the_view_has_the_figures_and_says_how_far_clocks_hold():
 
 
 def test_a_saved_job_can_be_cut_to_some_ranks(tmp_path):
-    Profile(join([part(rank, EVEN) for rank in range(3)])).save(tmp_path / "job.rcpnb")
-    assert rcpnb.load(tmp_path / "job.rcpnb", ranks=[0, 2]).rank_view().ranks["launches"].to_dict() == {0: 2, 2: 2}
+    Profile(join([part(rank, EVEN * (rank < 2)) for rank in range(3)])).save(tmp_path / "job.rcpnb")
+    assert rcpnb.load(tmp_path / "job.rcpnb", ranks=[0, 2]).rank_view().ranks["launches"].to_dict() == {0: 2, 2: 0}
 
 
-def test_what_would_not_fit_is_refused(monkeypatch):
-    monkeypatch.setattr(Trace, "row_count", lambda *_: 10**12)
-    with pytest.raises(rcpnb.RcpnbError, match="too little memory to join"):
-        join([part(0, EVEN)])
+def test_a_large_job_is_joined_and_judged_in_pieces(tmp_path):
+    """Hosts take turns unevenly, some starts tie, and the last rank has no work."""
+    generator = np.random.default_rng(0)
+    starts = [np.sort(generator.integers(0, 90, count)) * MS for count in (70, 5, 140, 0)]
+    parts = [part(rank, own, 2 * MS, host="ab"[rank % 2], uptime=rank % 2 * HOUR) for rank, own in enumerate(starts)]
+    small = Profile(join(parts))
+    with all_large(40):
+        for rank, each in enumerate(parts):
+            folder.write(each, tmp_path / str(rank))
+        on_disk = [folder.read(tmp_path / str(rank), on_disk=True) for rank in range(4)]
+        large = Profile(join(on_disk))
+        view = large.rank_view()
+        assert view._static() == small.rank_view()._static()
+        pd.testing.assert_frame_equal(view.ranks, small.rank_view().ranks)
+        pd.testing.assert_frame_equal(view.kernels, small.rank_view().kernels)
+        assert not any(map(tables_read, [large, *map(Profile, on_disk)]))
+    expected = sorted((start, rank, row) for rank, own in enumerate(starts) for row, start in enumerate(own))
+    for p in (small, large):
+        assert p.calls[["start_ns", "rank"]].values.tolist() == [[start, rank] for start, rank, _ in expected]
+        assert [p._trace.arguments[row] for row in p.calls.index] == [bytes(each[1:]) for each in expected]
+        assert p.kernels["call"].tolist() == p.calls.index.tolist()
+        assert p.kernels["start_ns"].equals(p.calls["start_ns"])
 
 
 def test_a_report_has_ranks_only_when_there_are_several():

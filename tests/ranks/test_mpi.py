@@ -1,7 +1,9 @@
 """Real MPI jobs, on this host."""
 
+import os
 import re
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,10 @@ from support.launching import COMMANDS, wait_until, warnings_of
 from support.native import require_program
 
 import rcpnb
+from rcpnb.agents.ranks.meeting import Meeting
+from rcpnb.agents.ranks.member import Member
 from rcpnb.cli.main import main
+from rcpnb.core.launchers import Place
 
 RUN = [str(COMMANDS / "rcpnb"), "run", "-o", "job.rcpnb"]
 BUILDS = {"mpich": ["-l:libmpich.so.12"], "openmpi": ["-DOPEN_MPI", "-l:libmpi.so.40"]}
@@ -116,3 +121,42 @@ def test_ranks_that_come_late_or_never_and_an_earlier_jobs_parts(actor, scratch,
     whole = run_rank(1, "kernels 2")
     assert (launches(whole), whole.info["warnings"]) == ({0: 1, 1: 2}, [])
     wait_for_keepers(scratch)
+
+
+def test_jobs_at_once_do_not_mix_their_ranks(job, scratch):
+    """MPICH names no job. The first waits, in a FIFO, until the second has come and gone."""
+    launcher, program = job("mpich", 2)
+    os.mkfifo(gate := scratch.parent / "gate")
+    held = ["sh", "-c", f'"$@" && {{ [ $PMI_RANK = 0 ] || cat {gate}; }}', "sh", program, "kernels 1"]
+    with subprocess.Popen([*launcher, *RUN, *held], stdin=subprocess.DEVNULL) as first, gate.open("w"):
+        wait_until(lambda: list(Path.cwd().glob("*/0.ended")))
+        assert run(*launcher, *RUN, program, "kernels 2").returncode == 0
+        assert launches(rcpnb.load("job.rcpnb")) == {0: 2, 1: 2}
+    assert (first.returncode, launches(rcpnb.load("job.rcpnb"))) == (0, {0: 1, 1: 1})
+
+
+def test_a_rank_is_not_joined_to_a_later_job_without_a_name(tmp_path):
+    meeting = Meeting(tmp_path / "job.rcpnb", Place(0, 2))
+    meeting.enrol("earlier")
+    meeting.enrol("later")
+    meeting.confirm("later")
+    with pytest.raises(rcpnb.RcpnbError, match="an -o of its own"):
+        meeting.confirm("earlier")
+
+
+def test_recovering_a_killed_job_spares_the_profile_of_its_rerun(actor, scratch, monkeypatch):
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Member, "deliver", killed)
+        for rank in range(2):
+            for name, value in {"PROCID": rank, "STEP_NUM_TASKS": 2, "JOB_ID": 7}.items():
+                patch.setenv(f"SLURM_{name}", str(value))
+            with suppress(KeyboardInterrupt):
+                main([*RUN[1:], *actor(f"kernels {rank + 1}")])
+    assert main([*RUN[1:], *actor("kernels 5")]) == 0
+    assert main(["recover"]) == 0
+
+    (recovered,) = Path.cwd().glob("job-*")
+    assert (len(rcpnb.load("job.rcpnb").kernels), launches(rcpnb.load(recovered))) == (5, {0: 1, 1: 2})

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.large import all_large
-from support.traces import START_NS
+from support.traces import START_NS, launches
 
 import rcpnb
 from rcpnb.core import formats
+from rcpnb.core.storage.cuts import Cut
 
 
 @pytest.fixture(params=["small", "large"])
@@ -72,6 +73,19 @@ def test_a_cut_shows_no_leak_of_what_is_released_after_it(build, tmp_path):
     assert "RefTracker" not in set(p.findings["rule"])
 
 
+@pytest.mark.parametrize("name", ["a[0]", "operator*", 'it\'s "%_"; --', "(a|b)+$", "é\n"])
+def test_an_odd_name_means_itself(tmp_path, name):
+    with all_large():
+        rcpnb.Profile(launches(8, [name, "a0", "operator*=", "a"])).save(tmp_path / "p.rcpnb")
+
+        assert rcpnb.load(tmp_path / "p.rcpnb", names=name).kernels["name"].tolist() == [name] * 2
+        assert rcpnb.load(tmp_path / "p.rcpnb").summary()["count"][name] == 2
+
+
+def test_a_short_stretch_of_a_long_run_is_told_exactly():
+    assert str(Cut(3600 * 10**9, 3600_250 * 10**6)) == "from 3,600.00 s to 3,600.25 s"
+
+
 def test_other_formats_are_cut_too(varied, tmp_path):
     varied.save(tmp_path / "p.json")
 
@@ -88,7 +102,7 @@ def test_other_formats_are_cut_too(varied, tmp_path):
         ({"start_s": START_NS}, "The run lasted 6"),
         ({"ranks": "0"}, "takes one or a list"),
         ({"ranks": []}, "takes one or a list"),
-        ({"ranks": 10**30}, "Its ranks are 0 to 2"),
+        ({"ranks": 10**30}, "It has ranks 0-2"),
         ({"names": ["gemm", "rleu"]}, "Did you mean relu"),
     ],
 )

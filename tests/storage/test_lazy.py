@@ -1,5 +1,7 @@
 """Saved profiles that are not read whole."""
 
+import dataclasses
+import json
 import pickle
 import shutil
 from types import SimpleNamespace
@@ -12,9 +14,11 @@ from support.large import all_large, tables_read
 from support.traces import launches
 
 import rcpnb
+from rcpnb.core import memory
 from rcpnb.core.analyses.summary import GROUPINGS
 from rcpnb.core.formats import folder
 from rcpnb.core.tables import SCHEMAS
+from rcpnb.core.trace import Trace
 from rcpnb.widgets.headline import Headline
 from rcpnb.widgets.report import report_view
 
@@ -69,7 +73,7 @@ def test_the_report_shows_one_stretch_at_a_time(saved):
     assert report.widget.children[-1].selected_index == 2
     assert report._trace.calls["start_ns"].min() > first["start_ns"].max()
     assert f"{len(report._trace.calls)} of its 600 calls" in report._static()
-    assert "the other tabs show the stretch from" in report._offline()
+    assert "Findings too, show only the stretch from" in report._offline()
     report.close()
     assert not tables_read(p)
 
@@ -136,6 +140,36 @@ def test_damage_that_shows_only_on_reading_is_explained(saved):
     for use in (p.summary, lambda: p.kernels):
         with pytest.raises(rcpnb.RcpnbError, match="damaged"):
             use()
+
+
+def test_the_manifest_tells_no_findings_from_none_sought(varied, saved, tmp_path):
+    def is_checked(profile):
+        profile.save(tmp_path / "again.rcpnb")
+        return json.loads((tmp_path / "again.rcpnb" / "manifest.json").read_bytes())["findings_checked"]
+
+    folder.write(dataclasses.replace(varied._trace, findings=None), saved, with_findings=False)
+
+    assert not is_checked(rcpnb.load(saved))
+    assert len(rcpnb.load(tmp_path / "again.rcpnb").findings) == len(varied.findings) > 0
+    assert is_checked(rcpnb.Profile(Trace()))
+
+
+@pytest.mark.parametrize(
+    ("own", "group", "names", "prefix"),
+    [
+        ("0::/job/step", "job", ("memory.max", "memory.current"), ""),
+        ("5:cpu,cpuacct:/\n4:memory:/docker/1", "memory", ("memory.limit_in_bytes", "memory.usage_in_bytes"), "total_"),
+    ],
+)
+def test_the_limit_of_a_container_or_a_job_is_seen(tmp_path, monkeypatch, own, group, names, prefix):
+    (tmp_path / group / "step").mkdir(parents=True)
+    files = dict(zip(names, ["1000", "900"], strict=True)) | {"step/memory.max": "max", "own": own}
+    for name, text in (files | {"memory.stat": f"anon 800\n{prefix}active_file 20\n{prefix}inactive_file 30"}).items():
+        (tmp_path / group / name).write_text(f"{text}\n")
+    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / group / "own")
+    monkeypatch.setattr(memory, "_MOUNT", tmp_path)
+
+    assert memory.free_bytes() == 150
 
 
 def test_what_does_not_fit_is_refused(saved, monkeypatch):

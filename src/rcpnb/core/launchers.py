@@ -8,10 +8,10 @@ from itertools import groupby
 #: The variables for the rank and the number of ranks, then those that tell one job from another.
 #: A launcher that may run inside another comes before it.
 _LAUNCHERS = (
-    ("RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"),
+    ("RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID", "MASTER_PORT"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"),
     ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "SLURM_JOB_ID", "PBS_JOBID"),
-    ("PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"),
+    ("PMI_RANK", "PMI_SIZE", "PMI_JOBID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID"),
 )
 RANK_VARIABLES = tuple(name for launcher in _LAUNCHERS for name in launcher[:2])

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from rcpnb.core import tables
-from rcpnb.core.analyses.thread_matching import Rows, match_threads, thread_rows
+from rcpnb.core.analyses.thread_matching import match_threads, thread_rows
 from rcpnb.core.errors import OptionError
 from rcpnb.core.formats.assembly import stack
 from rcpnb.core.formats.counter_names import counter_columns, derived_columns
+from rcpnb.core.keys import Rows
 from rcpnb.core.trace import Trace
 
 _LAUNCH = ["name", "device", "call_index", *(f"{size}_{axis}" for size in ("global", "local") for axis in "xyz")]

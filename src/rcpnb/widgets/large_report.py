@@ -1,4 +1,4 @@
-"""The report of a profile that is too large for memory. Its head and summaries are of the whole run."""
+"""The report of a profile that is too large for memory. Its head, summaries and ranks are of the whole run."""
 
 from itertools import pairwise
 from typing import Any
@@ -6,15 +6,16 @@ from typing import Any
 from markupsafe import Markup
 
 from rcpnb.core import units
-from rcpnb.core.storage.cuts import Cut, cut_trace, run_span, stretch_edges
+from rcpnb.core.storage.cuts import Cut, cut_trace
+from rcpnb.core.storage.spans import run_span, stretch_edges
 from rcpnb.core.trace import Trace
 from rcpnb.widgets import lifetime, markup
 from rcpnb.widgets.headline import Headline
-from rcpnb.widgets.report import ReportView
-from rcpnb.widgets.summaries import SummariesView
+from rcpnb.widgets.report import TABS, ReportView
 from rcpnb.widgets.view import View
 
 EVENTS_PER_STRETCH = 500_000
+_OF_THE_WHOLE_RUN = ("Summaries", "Ranks")
 
 
 class LargeReportView(ReportView):
@@ -25,7 +26,8 @@ class LargeReportView(ReportView):
         if span := run_span(trace):
             edges = [edge - span[0] for edge in stretch_edges(trace, span, EVENTS_PER_STRETCH)]
             self._cuts = [Cut(first, last) for first, last in pairwise(edges)]
-        super().__init__(cut_trace(trace, self._cuts[0]))
+        self._cut = self._cuts[0]
+        super().__init__(cut_trace(trace, self._cut))
         self._headline = Headline(trace)
 
     def _static(self) -> Markup:
@@ -41,7 +43,7 @@ class LargeReportView(ReportView):
         from rcpnb.widgets.host import Panel
 
         labels = [f"{number} of {len(self._cuts)}, {cut}" for number, cut in enumerate(self._cuts, 1)]
-        shown = list(map(str, self._cuts)).index(self._trace.info["cut"])
+        shown = self._cuts.index(self._cut)
         chooser = Dropdown(options=labels, index=shown, description="Stretch", style={"description_width": "initial"})
         chooser.observe(lambda change: self._show(self._cuts[change["new"]]), "index")
         report = super()._live()
@@ -50,11 +52,11 @@ class LargeReportView(ReportView):
         return report
 
     def _scope(self, shown: str = "") -> Markup:
-        cut = self._trace.info["cut"]
+        whole = "the Summaries and Ranks tabs" if "Ranks" in self._titles else "the Summaries tab"
         calls = f"{self._trace.row_count('calls'):,} of its {units.counted(self._whole.row_count('calls'), 'call')}"
         return markup.note(
-            f"This profile is too large to show at once. The figures above and the summaries are of the whole run; "
-            f"the other tabs show {shown or f'the stretch {cut}, with {calls}'}."
+            f"This profile is too large to show at once. The figures above and {whole} are of the whole run. "
+            f"The other tabs, Findings too, show only {shown or f'the stretch {self._cut}, with {calls}'}."
         )
 
     def _show(self, cut: Cut) -> None:
@@ -65,7 +67,7 @@ class LargeReportView(ReportView):
         while self._views:
             self._views.popitem()[1].close()
         try:
-            self._trace = cut_trace(self._whole, cut)
+            self._trace, self._cut = cut_trace(self._whole, cut), cut
             tabs = self._tabs(title)
         except Exception as error:  # raised here, it would reach only a log
             tabs = Panel(markup.note(f"{type(error).__name__}: {error}", "error"))
@@ -73,6 +75,8 @@ class LargeReportView(ReportView):
         lifetime.close_tree(earlier)
 
     def _view(self, title: str) -> View:
-        if title == "Summaries" and title not in self._views:
-            self._views[title] = SummariesView(self._whole)
-        return super()._view(title)
+        if title not in _OF_THE_WHOLE_RUN:
+            return super()._view(title)
+        if title not in self._views:
+            self._views[title] = TABS[title](self._whole)
+        return self._views[title]

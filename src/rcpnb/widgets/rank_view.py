@@ -7,14 +7,14 @@ import pandas as pd
 from markupsafe import Markup
 
 from rcpnb.core import units
-from rcpnb.core.analyses.imbalance import Imbalance
+from rcpnb.core.analyses.imbalance import BINS, Imbalance
 from rcpnb.core.trace import Trace
 from rcpnb.widgets import budget_bar, markup, theme
 from rcpnb.widgets.table import Format, table
 from rcpnb.widgets.view import View
 
 _NO_RANKS = "This profile has fewer than two ranks. Record an MPI job with `rcpnb run`, or a Dask cluster with --dask."
-_BINS, _SHADES = 160, 4
+_SHADES = 4
 _STATIC_ROWS, _MOST_STRIPS = 8, 64
 _STYLE = Markup(
     "<style>.rcpnb-ranks{display:grid;grid-template-columns:auto 3fr minmax(70px,1fr) auto;gap:3px 12px;"
@@ -82,7 +82,7 @@ class RankView(View):
         parts.append(table(listed, titles=_TITLES, formats=formats, interactive=interactive, text_limit=80))
         if len(self.kernels):
             kernels = (self.kernels if interactive else self.kernels.head(most)).reset_index()
-            colours = theme.name_colours(self._trace.kernels["name"].cat.categories)
+            colours = theme.name_colours(self._imbalance.kernel_names)
             looks = {"titles": _KERNEL_TITLES, "formats": formats, "colours": colours, "text_limit": 300}
             parts.append(markup.heading("Each kernel's total time in a rank"))
             parts.append(table(kernels, interactive=interactive, **looks))  # type: ignore[arg-type]
@@ -111,9 +111,9 @@ class RankView(View):
 
     def _gradient(self, rank: int, colour: str) -> str:
         stops, end = [], 0
-        for shade, run in groupby(np.ceil(self._imbalance.activity(rank, _BINS) * _SHADES).astype(int).tolist()):
+        for shade, run in groupby(np.ceil(self._imbalance.activity(rank) * _SHADES).astype(int).tolist()):
             end += len(list(run))
-            stops.append(f"{colour}{shade * 255 // _SHADES:02x} 0 {100 * end / _BINS:.4g}%")
+            stops.append(f"{colour}{shade * 255 // _SHADES:02x} 0 {100 * end / BINS:.4g}%")
         return ",".join(stops)
 
     def _clocks(self) -> str:

@@ -12,16 +12,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pandas as pd
-
 from rcpnb.agents.attach import Attachment
 from rcpnb.agents.cluster import worker
 from rcpnb.agents.cluster.follower import Follower
 from rcpnb.agents.options import Options
 from rcpnb.agents.sources import keep_sources
-from rcpnb.core.errors import OptionError, RecordingError
-from rcpnb.core.joining import TooLargeToJoin, join
+from rcpnb.core.errors import FileError, OptionError, RecordingError
+from rcpnb.core.jobs.joining import join
 from rcpnb.core.launchers import named_ranks
+from rcpnb.core.storage.spans import last_time_ns
+from rcpnb.core.tables import COMMAND_TABLES
 from rcpnb.core.trace import Trace
 
 #: All messages pass through the scheduler, so a large cluster is asked less often.
@@ -42,8 +42,8 @@ class ClusterAttachment:
         asked = {"token": self._token, "version": worker.version(), "process": worker.process_name()}
         given = {name: value for name, value in vars(options).items() if value is not getattr(Options, name)}
         self._request = json.dumps(asked | {"options": given}, default=_plain)
-        self._followers: dict[str, Follower] = {}
-        self._copying: dict[str, asyncio.Task[None]] = {}
+        self._followers: list[Follower] = []
+        self._copying: dict[Follower, asyncio.Task[None]] = {}
         self._present: set[str] = set()
         self._late: list[int] = []
         self._ending = asyncio.Event()
@@ -53,7 +53,7 @@ class ClusterAttachment:
         self._following = asyncio.run_coroutine_threadsafe(self._follow(begun), client.loop.asyncio_loop)
         try:
             begun.result()
-            if (followers := list(self._followers.values())) and all(each.failure for each in followers):
+            if (followers := self._followers) and all(each.failure for each in followers):
                 raise RecordingError(f"No worker can be profiled. At {followers[0].address}: {followers[0].failure}")
             self._own = Attachment(options)
         except BaseException:
@@ -68,24 +68,25 @@ class ClusterAttachment:
             finally:
                 self._end()
             self.held_interrupt = self.held_interrupt or self._own.held_interrupt
-            parts = {each: trace for each in self._followers.values() if (trace := each.trace())}
-            for part in parts.values():
-                # Only here is the text of a cell or of a dead worker's files, but a worker's own copy is truer.
-                theirs = dict(part.sources)
-                keep_sources(part)
-                part.sources |= theirs
+            own.info |= {"rank": None, "ranks": []}  # even where a launcher started this process
+            parts = {each: trace for each in self._followers if (trace := each.trace())}
             try:
                 joined = join([own, *parts.values()])
-            except TooLargeToJoin as error:
+            except FileError as error:
                 kept = Path(self._scratch.name).rename(f"{self._scratch.name}-kept")
-                raise RecordingError(f"{error} Each worker's own profile is in {kept}.") from None
+                raise FileError(f"{error} Each worker's own profile is in {kept}.") from None
+        if not joined.is_large:
+            # Only here is the text of a cell or of a dead worker's files, but a worker's own copy is truer.
+            theirs = dict(joined.sources)
+            keep_sources(joined)
+            joined.sources |= theirs
         # Starting and stopping the workers is not the cell's time, though work that it left running is.
-        ends = [table["end_ns"].max() for table in joined.command_tables()]
-        end_ns = max([own.info["start_ns"] + own.info["wall_ns"], *(int(end) for end in ends if pd.notna(end))])
-        joined.info |= {"start_ns": own.info["start_ns"], "wall_ns": end_ns - own.info["start_ns"], "exit_code": None}
+        start_ns = own.info["start_ns"]
+        wall_ns = max(own.info["wall_ns"], (last_time_ns(joined, COMMAND_TABLES) or 0) - start_ns)
+        joined.info |= {"start_ns": start_ns, "wall_ns": wall_ns, "exit_code": None}
         addresses = {each.rank: each.address for each in parts}
-        joined.info["ranks"] = [each | {"worker": addresses.get(each["rank"])} for each in joined.info["ranks"]]
-        self._report([each for each in self._followers.values() if each not in parts], joined)
+        joined.info["ranks"] = [each | {"worker": addresses[each["rank"]]} for each in joined.info["ranks"]]
+        self._report([each for each in self._followers if each not in parts], joined)
         return joined
 
     def _report(self, without_parts: list[Follower], trace: Trace) -> None:
@@ -125,17 +126,17 @@ class ClusterAttachment:
                 )
             for each in await self._newcomers():
                 self._late.append(each.rank)
-                self._copying[each.address] = asyncio.create_task(each.start(self._request))
-            for address in self._present:
-                if not self._ending.is_set() and (address not in self._copying or self._copying[address].done()):
-                    self._copying[address] = asyncio.create_task(self._followers[address].copy())
-        await _all(map(self._finish, self._followers.values()))
-        alive = {each.about["host"]: each for each in self._followers.values() if each.about and not each.failure}
-        dead = [each for each in self._followers.values() if each.failure and each.about.get("folder")]
+                self._copying[each] = asyncio.create_task(each.start(self._request))
+            for each in self._followers if not self._ending.is_set() else ():
+                if each.address in self._present and (each not in self._copying or self._copying[each].done()):
+                    self._copying[each] = asyncio.create_task(each.copy())
+        await _all(map(self._finish, self._followers))
+        alive = {each.about["host"]: each for each in self._followers if each.about and not each.failure}
+        dead = [each for each in self._followers if each.failure and each.about.get("folder")]
         await _all(each.rescue_through(alive[each.about["host"]]) for each in dead if each.about["host"] in alive)
 
     async def _finish(self, follower: Follower) -> None:
-        copying = self._copying.get(follower.address)
+        copying = self._copying.get(follower)
         if follower.address not in self._present:  # the scheduler would try to reach it for half a minute
             follower.failure = follower.failure or "It left the cluster."
             if copying:
@@ -147,11 +148,12 @@ class ClusterAttachment:
     async def _newcomers(self) -> list[Follower]:
         with suppress(Exception):  # with the scheduler out of reach, the workers are as last seen
             self._present = set(await self._client.nthreads())
-        found = sorted(self._present - self._followers.keys())
-        for rank, address in enumerate(found, len(self._followers)):
+        known = len(self._followers)
+        followed = {each.address for each in self._followers if not each.is_replaced}
+        for rank, address in enumerate(sorted(self._present - followed), known):
             folder = Path(self._scratch.name, str(rank))
-            self._followers[address] = Follower(self._client, address, rank, folder, self._token)
-        return [self._followers[address] for address in found]
+            self._followers.append(Follower(self._client, address, rank, folder, self._token))
+        return self._followers[known:]
 
 
 async def _all(work: Iterable[Coroutine[Any, Any, None]]) -> None:

@@ -24,7 +24,7 @@ def packed(trace: Trace) -> bytes:
 
 def unpacked(archive: bytes, folder: Path) -> Trace:
     zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
-    return profile_folder.read(folder)
+    return profile_folder.read(folder, on_disk=True)
 
 
 def changes(folder: Path, had: Mapping[str, int]) -> tuple[bytes, dict[str, int]]:

@@ -7,12 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rcpnb.agents.cluster import worker
 from rcpnb.agents.cluster.copies import apply_changes, unpacked
 from rcpnb.agents.recovery import Remains
-from rcpnb.core import tables, units
+from rcpnb.core import units
 from rcpnb.core.errors import FileError, RecordingError
 from rcpnb.core.trace import Trace
 
@@ -25,9 +23,11 @@ class Follower:
     def __init__(self, client: Any, address: str, rank: int, folder: Path, token: str) -> None:
         self._client, self._folder, self._token = client, folder, token
         self.address, self.rank = address, rank
-        #: Its host, pid and working folder, once it has started.
+        #: Its host and working folder, once it has started.
         self.about: dict[str, Any] = {}
         self.failure: str | None = None
+        #: Whether another process, or none of our recording, is at its address now.
+        self.is_replaced = False
         self._has = "{}"
         self._rescued = False
         self._profile = b""
@@ -48,7 +48,10 @@ class Follower:
     async def copy(self) -> None:
         try:
             if not self.failure:
-                archive, has = await self._ask(worker.progress, self._token, self._has)
+                if not (answer := await self._ask(worker.progress, self._token, self._has)):
+                    self.failure, self.is_replaced = "It was restarted.", True
+                    return
+                archive, has = answer
                 if archive:
                     await asyncio.to_thread(apply_changes, archive, self._folder / "copy")
                 self._has = has
@@ -90,8 +93,6 @@ class Follower:
         if wrong_by:
             way = "ahead of" if wrong_by > 0 else "behind"
             trace.warn(f"Its wall clock is {units.duration(abs(wrong_by))} {way} this host's, which was allowed for.")
-        for table in (trace.calls, trace.markers, trace.queues, *trace.command_tables()):
-            table["rank"] = tables.integers(np.full(len(table), self.rank, np.int32))  # not its launcher's
         return trace
 
     async def _read_clock(self) -> tuple[int, int]:

@@ -119,11 +119,13 @@ async def start(request: str, dask_worker: Any) -> str:
     recording.mark_tasks()
     recording.end_if_forgotten()
     folder = recording.attachment and str(recording.attachment.folder)
-    return json.dumps({"host": socket.gethostname(), "pid": os.getpid(), "folder": folder})
+    return json.dumps({"host": socket.gethostname(), "folder": folder})
 
 
-async def progress(token: str, had: str, dask_worker: Any) -> tuple[bytes, str]:
-    recording = _own(token, dask_worker)
+async def progress(token: str, had: str, dask_worker: Any) -> tuple[bytes, str] | None:
+    """None from a process that is not recording for this client, such as a new one at a dead worker's address."""
+    if not (recording := _own(token, dask_worker)):
+        return None
     recording.heard_at = time.monotonic()
     archive, has = b"", json.loads(had)
     if recording.attachment:
@@ -132,7 +134,8 @@ async def progress(token: str, had: str, dask_worker: Any) -> tuple[bytes, str]:
 
 
 async def finish(token: str, dask_worker: Any) -> bytes:
-    recording = _own(token, dask_worker)
+    if not (recording := _own(token, dask_worker)):
+        raise RecordingError("It was restarted, or had long heard nothing from this client.")
     recording.release()
     attachment = recording.attachment
     return await asyncio.to_thread(lambda: packed(attachment.finish())) if attachment else b""
@@ -151,7 +154,6 @@ async def rescue(folder: str) -> bytes:
     return await asyncio.to_thread(take)
 
 
-def _own(token: str, worker: Any) -> _Recording:
-    if (recording := _recordings.get(worker.address)) and recording.token == token:
-        return recording
-    raise RecordingError("Its recording ended, since it had long heard nothing from this client.")
+def _own(token: str, worker: Any) -> _Recording | None:
+    recording = _recordings.get(worker.address)
+    return recording if recording and recording.token == token else None

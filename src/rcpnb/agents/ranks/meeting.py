@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rcpnb.core.errors import FileError
 from rcpnb.core.formats import folder as profile_folder
-from rcpnb.core.joining import TooLargeToJoin, join
+from rcpnb.core.jobs.joining import join
 from rcpnb.core.launchers import Place, named_ranks
 from rcpnb.core.trace import Trace
 
@@ -23,9 +23,9 @@ class Meeting:
     """A rank leaves ``N.began``, then its part ``N.rcpnb``, which it may replace, and last ``N.ended``."""
 
     def __init__(self, output: Path, place: Place) -> None:
-        self._place = place
-        job = zlib.crc32(os.fsencode(f"{place.size} {place.job}"))
-        self.folder = output.with_name(f"{output.name}.ranks-{job:08x}")
+        self._output, self._place = output, place
+        self._job = f"{zlib.crc32(os.fsencode(f'{place.size} {place.job}')):08x}"
+        self.folder = output.with_name(f"{output.name}.ranks-{self._job}")
 
     def enrol(self, token: str) -> None:
         with self._alone():
@@ -34,6 +34,21 @@ class Meeting:
                 for stale in (each for each in self.folder.iterdir() if each.name != "lock"):
                     shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
             self._own("began").write_text(token, encoding="utf-8")
+
+    def confirm(self, token: str) -> None:
+        """Enrols again after an earlier job's parts were cleared away. The ranks of two jobs must not be mixed."""
+        with self._alone():
+            if self.holder() not in (None, token):
+                raise FileError(f"A later job has taken over {self._output}. Give each job an -o of its own.")
+            self._own("began").write_text(token, encoding="utf-8")
+
+    def late_output(self) -> Path:
+        """Where to save long after the job: beside the output, if another run has written that since."""
+        spare = self._output.with_stem(f"{self._output.stem}-{self._job}")
+        with self._alone():
+            ours_ns = max(each.stat().st_mtime_ns for each in (self._own("began"), *self.folder.glob("saved")))
+            is_taken = spare.exists() or (self._output.exists() and self._output.stat().st_mtime_ns > ours_ns)
+        return spare if is_taken else self._output
 
     def withdraw(self) -> None:
         with self._alone():
@@ -83,8 +98,8 @@ class Meeting:
     def _joined(self) -> Trace:
         present, size = sorted(self._ranks("rcpnb")), self._place.size
         try:
-            trace = join([profile_folder.read(self.folder / f"{rank}.rcpnb") for rank in present])
-        except TooLargeToJoin as error:
+            trace = join([profile_folder.read(self.folder / f"{rank}.rcpnb", on_disk=True) for rank in present])
+        except FileError as error:
             raise FileError(f"{error} Each rank's own profile is in {self.folder}.") from None
         if late := self._ranks("began") - set(present):
             trace.warn(

@@ -5,15 +5,18 @@ others hand in what they have so far. And if an rcpnb is killed all the same, it
 """
 
 import json
+import re
 import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
+
+import psutil
 
 from rcpnb.agents.launch import report_exit
 from rcpnb.agents.placement import wall_clock_error_ns
@@ -32,9 +35,10 @@ _KEEPER = 'read -r dismissed || exec "$@"'
 class Member:
     """Use it as a context around the run and ``deliver``, and give ``attend`` to the launch."""
 
-    def __init__(self, output: Path, place: Place) -> None:
-        self.output, self._place = output.absolute(), place
-        self._meeting = Meeting(self.output, place)
+    def __init__(self, output: Path, place: Place, *, is_running: bool = True) -> None:
+        self.output = output.absolute()
+        self._place = replace(place, job=place.job + _hydra_port()) if is_running else place
+        self._meeting = Meeting(self.output, self._place)
         self._keeper: subprocess.Popen[bytes] | None = None
         self._folder: Path
 
@@ -43,13 +47,15 @@ class Member:
         """The rank whose recording this is, unless a later job has taken its place."""
         try:
             noted = json.loads((remains.folder / _MEMBER_FILE).read_bytes())
-            member = cls(Path(noted["output"]), Place(**noted["place"]))
+            member = cls(Path(noted["output"]), Place(**noted["place"]), is_running=False)
         except (OSError, ValueError, LookupError, TypeError):
             return None
         member._folder = remains.folder
-        holder = member._meeting.holder()
+        if (holder := member._meeting.holder()) == remains.folder.name:
+            member.output = member._meeting.late_output()
+            return member
         was_joined = holder is None and (remains.folder / _HANDED_IN_FILE).exists()
-        return member if was_joined or holder == remains.folder.name else None
+        return member if was_joined else None
 
     def __enter__(self) -> Self:
         return self
@@ -87,6 +93,7 @@ class Member:
             listener.join()
 
     def deliver(self, trace: Trace, save: Save) -> None:
+        self._meeting.confirm(self._folder.name)
         if failed := trace.info["exit_code"] != 0:
             self._meeting.call_for_parts()
         # A rank that its launcher ends, with nothing to add, leaves the saved profile alone: it may be in use by now.
@@ -118,6 +125,7 @@ class Member:
             if ended.wait(LOOK_EVERY_S):
                 return
         with suppress(RcpnbError, OSError):  # the job's profile will name this rank as missing
+            self._meeting.confirm(self._folder.name)
             progress, trace = progress_of(self._folder), Remains.at(self._folder).so_far(snapshot=True)
             trace.warn("Still running when another rank failed; every call until then is kept.", incomplete=True)
             self._hand_in(trace, progress)
@@ -130,3 +138,12 @@ class Member:
         trace.info |= {"rank": self._place.rank, "clock_error_ns": wall_clock_error_ns()}
         self._meeting.hand_in(trace)
         (self._folder / _HANDED_IN_FILE).write_bytes(progress)
+
+
+def _hydra_port() -> str:
+    """MPICH's launcher gives a job no name, but on every host its proxy is told the one port to report to."""
+    with suppress(psutil.Error):
+        for parent in psutil.Process().parents():
+            if parent.name() == "hydra_pmi_proxy":
+                return "".join(re.findall(r"--control-port \S+(:\d+)", " ".join(parent.cmdline())))
+    return ""

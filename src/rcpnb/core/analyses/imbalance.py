@@ -1,5 +1,8 @@
 """How evenly the ranks of a job, or the workers of a cluster, shared the work."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,38 +11,54 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rcpnb.core import units
-from rcpnb.core.analyses.intervals import Intervals, length_ns, outside_ns, union
+from rcpnb.core.analyses.intervals import Intervals, joined, length_ns, outside_ns, spans_of
+from rcpnb.core.kernel_names import short_name
 from rcpnb.core.launchers import named_ranks
+from rcpnb.core.storage.spans import by_stretch
 from rcpnb.core.trace import Trace
 
+BINS = 160
 #: A straggler exceeds the median rank by this share of the median's device time, and by this much.
 _LEAST_SHARE, _LEAST_NS = 0.2, 1_000_000
 _COLUMNS = ["host", "launches", "computing_ns", "busy_ns", "finished_ns"]
+_WORK = {name: ["rank", "host", "start_ns", "end_ns"] for name in ("kernels", "transfers")}
+_ALWAYS = (-(2**63), 2**63 - 1)
 
 
 def has_ranks(trace: Trace) -> bool:
     return len(trace.info.get("ranks") or ()) > 1
 
 
+@dataclass
+class _DeviceTime:
+    """Of one rank. Overlap counts once."""
+
+    host: str | None = None
+    has_kernels: bool = False
+    computing_ns: int = 0
+    busy_ns: int = 0
+    end_ns: int | None = None
+    binned_ns: NDArray[np.int64] = field(default_factory=lambda: np.zeros(BINS, np.int64))
+
+
 class Imbalance:
+    """No table is read whole."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        wanted = ["rank", "host", "name", "start_ns", "end_ns", "duration_ns"]
-        self._kernels, transfers = (table[wanted] for table in (trace.kernels, trace.transfers))
-        self._work = [
-            {int(str(rank)): rows for rank, rows in table.groupby("rank")} for table in (self._kernels, transfers)
-        ]
         self._start_ns: int = trace.info.get("start_ns") or 0
+        self._edges = self._start_ns + np.linspace(0, trace.info["wall_ns"] or 0, BINS + 1).astype(np.int64)
 
     @cached_property
     def ranks(self) -> pd.DataFrame:
         """``busy_ns`` counts overlap once. ``finished_ns`` is the end of a rank's device work, from the run's start."""
+        launches = self._totals.groupby("rank")["launches"].sum().to_dict()
         hosts = {each["rank"]: each["host"] for each in self._trace.info.get("ranks") or ()}
-        hosts |= {rank: rows["host"].iloc[0] for work in self._work for rank, rows in work.items()}
-        rows = [(host, *self._figures(rank)) for rank, host in sorted(hosts.items())]
+        hosts = dict.fromkeys(launches) | hosts | {rank: own.host for rank, own in self._device_times.items()}
+        rows = [(hosts[rank], *self._figures(rank, launches.get(rank, 0))) for rank in sorted(hosts)]
         frame = pd.DataFrame(rows, pd.Index(sorted(hosts), dtype="int64", name="rank"), _COLUMNS, dtype=object)
         frame = frame.astype({"host": "category"} | dict.fromkeys(_COLUMNS[1:], "Int64"))
-        working = frame[frame["busy_ns"].fillna(0) > 0]
+        working = _working(frame)
         usual = _median(working["busy_ns"])
         frame["excess_ns"] = frame["busy_ns"] - usual
         frame["late_ns"] = frame["finished_ns"] - _median(working["finished_ns"])
@@ -49,8 +68,7 @@ class Imbalance:
     @cached_property
     def kernels(self) -> pd.DataFrame:
         """By name, over the ranks that launched it: ``excess_ns`` is what the slowest spent beyond their mean."""
-        timed = self._kernels.dropna(subset=["rank", "duration_ns"])
-        totals = timed.groupby(["name", "rank"], observed=True)["duration_ns"].sum().reset_index()
+        totals = self._totals.dropna(subset=["rank", "duration_ns"], ignore_index=True)
         by_name = totals.groupby("name", observed=True)["duration_ns"]
         frame = pd.DataFrame(by_name.agg(ranks="size", min_ns="min", mean_ns="mean", max_ns="max"))
         frame["mean_ns"] = frame["mean_ns"].round().astype("Int64")
@@ -58,22 +76,22 @@ class Imbalance:
         frame["excess_ns"] = frame["max_ns"] - frame["mean_ns"]
         return frame.sort_values("excess_ns", ascending=False, kind="stable")
 
+    @property
+    def kernel_names(self) -> list[str]:
+        return self._totals["name"].cat.categories.tolist()
+
     def balance_pct(self) -> float | None:
         """The mean device time over the longest, of the ranks that used a device."""
-        busy = self._working()["busy_ns"]
+        busy = _working(self.ranks)["busy_ns"]
         return float(100 * busy.mean() / busy.max()) if len(busy) else None
 
-    def activity(self, rank: int, bins: int) -> NDArray[np.float64]:
-        """The share of each of equal stretches of the run in which the rank's device was busy."""
-        edges = self._start_ns + np.linspace(0, self._trace.info["wall_ns"] or 0, bins + 1).astype(np.int64)
-        lengths = np.diff(edges)
-        shares: NDArray[np.float64] = (lengths - outside_ns((edges[:-1], edges[1:]), self._busy(rank))) / lengths.clip(
-            1
-        )
-        return shares
+    def activity(self, rank: int) -> NDArray[np.float64]:
+        """The share of each of ``BINS`` equal stretches of the run in which the rank's device was busy."""
+        busy_ns = self._device_times.get(rank, _DeviceTime()).binned_ns
+        return np.asarray(busy_ns / np.diff(self._edges).clip(1))
 
     def verdict(self) -> str:
-        working, ranks = self._working(), self.ranks
+        working, ranks = _working(self.ranks), self.ranks
         if len(working) < 2:
             return f"{'Only one' if len(working) else 'None'} of the {len(ranks):,} ranks has timed device work."
         said = [self._about_work(working), self._about_lateness(working)]
@@ -95,7 +113,7 @@ class Imbalance:
         if worst["launches"] > (1 + _LEAST_SHARE) * launches:
             cause = f", with {worst['launches']:,} launches against {launches:,}"
         elif len(own) and 2 * (worst["computing_ns"] - _median(working["computing_ns"])) > worst["excess_ns"]:
-            cause = f", most of all in {str(own.index[0])[:60]}"
+            cause = f", most of all in {short_name(str(own.index[0]))[:60]}"
         ratio = worst["busy_ns"] / (worst["busy_ns"] - worst["excess_ns"])
         others = stragglers.index.drop(rank)
         return (
@@ -119,18 +137,53 @@ class Imbalance:
         errors = [each["clock_error_ns"] for each in hosts]
         return 0 if len(hosts) < 2 else None if None in errors else sum(sorted(errors)[-2:])
 
-    def _working(self) -> pd.DataFrame:
-        return self.ranks[self.ranks["busy_ns"].fillna(0) > 0]
+    def _figures(self, rank: int, launches: int) -> tuple[int | None, ...]:
+        own = self._device_times.get(rank, _DeviceTime())
+        if launches and not own.has_kernels:
+            return launches, None, None, None
+        return launches, own.computing_ns, own.busy_ns, None if own.end_ns is None else own.end_ns - self._start_ns
 
-    def _busy(self, rank: int) -> Intervals:
-        return union(work.get(rank, self._kernels.iloc[:0]) for work in self._work)
+    @cached_property
+    def _totals(self) -> pd.DataFrame:
+        """The ``launches`` and the total ``duration_ns`` of each kernel in each rank."""
 
-    def _figures(self, rank: int) -> tuple[int | None, ...]:
-        kernels, busy = self._work[0].get(rank, self._kernels.iloc[:0]), self._busy(rank)
-        if len(kernels) and not kernels["end_ns"].count():
-            return len(kernels), None, None, None
-        finished_ns = int(busy[1][-1]) - self._start_ns if len(busy[1]) else None
-        return len(kernels), length_ns(union([kernels])), length_ns(busy), finished_ns
+        def summed(rows: pd.DataFrame) -> pd.DataFrame:
+            groups = rows.groupby(["name", "rank"], observed=True, dropna=False, as_index=False)
+            return groups[["launches", "duration_ns"]].sum(min_count=1).astype({"name": "string"})
+
+        pieces = self._trace.pieces("kernels", ["name", "rank", "duration_ns"])
+        return summed(pd.concat(summed(piece.assign(launches=1)) for piece in pieces)).astype({"name": "category"})
+
+    @cached_property
+    def _device_times(self) -> dict[int, _DeviceTime]:
+        times: dict[int, _DeviceTime] = defaultdict(_DeviceTime)
+        for rank, host, kernels, transfers in self._work():
+            own, busy = times[rank], joined([kernels, transfers])
+            own.host = host
+            own.has_kernels |= bool(len(kernels[0]))
+            own.computing_ns += length_ns(joined([kernels]))
+            own.busy_ns += length_ns(busy)
+            own.end_ns = int(busy[1][-1]) if len(busy[1]) else own.end_ns
+            own.binned_ns += np.diff(self._edges) - outside_ns((self._edges[:-1], self._edges[1:]), busy)
+        return dict(times)
+
+    def _work(self) -> Iterator[tuple[int, str, Intervals, Intervals]]:
+        """A rank, its host, its kernels and its transfers, stretch after stretch."""
+        trace = self._trace
+        if trace.is_large:
+            stretches = by_stretch(trace, _ALWAYS, _WORK)
+        else:
+            stretches = iter([(*_ALWAYS, {name: trace.table(name)[columns] for name, columns in _WORK.items()})])
+        for first, last, frames in stretches:
+            kernels, transfers = (dict(iter(frames[name].groupby("rank"))) for name in _WORK)
+            for rank, rows in (transfers | kernels).items():
+                spans = (spans_of(work.get(rank, rows.iloc[:0])) for work in (kernels, transfers))
+                own = [(starts.clip(first, last), ends.clip(first, last)) for starts, ends in spans]
+                yield int(str(rank)), rows["host"].iloc[0], own[0], own[1]
+
+
+def _working(ranks: pd.DataFrame) -> pd.DataFrame:
+    return ranks[ranks["busy_ns"].fillna(0) > 0]
 
 
 def _median(values: "pd.Series[int]") -> int:

@@ -2,16 +2,14 @@
 
 from collections import Counter
 from functools import cached_property
-from itertools import pairwise
 
 import pandas as pd
 
 from rcpnb.core.analyses.budget import CAUSES, VARIANT, Budget, is_late
 from rcpnb.core.analyses.intervals import Intervals
-from rcpnb.core.storage.cuts import overlapping, run_span, stretch_edges
+from rcpnb.core.storage.spans import by_stretch, run_span
 from rcpnb.core.trace import Trace
 
-EVENTS_PER_STRETCH = 2_000_000
 _SPAN = ["start_ns", "end_ns"]
 _COLUMNS = {"calls": [*_SPAN, "name", "in_flight"], "kernels": _SPAN, "transfers": _SPAN}
 
@@ -26,10 +24,10 @@ class _LargeBudget(Budget):
     def _split(self, wall_ns: int) -> dict[str, int]:
         trace = self.trace
         parts: Counter[str] = Counter()
-        for first, last in pairwise(stretch_edges(trace, run_span(trace) or (0, wall_ns), EVENTS_PER_STRETCH)):
+        for first, last, frames in by_stretch(trace, run_span(trace) or (0, wall_ns), _COLUMNS):
             stretch = Trace(info={"start_ns": first, "wall_ns": last - first}, attachments=trace.attachments)
-            for name, columns in _COLUMNS.items():  # set afterwards, which spares making the other columns
-                setattr(stretch, name, trace.where(name, overlapping(first, last), columns))
+            for name, frame in frames.items():  # set afterwards, which spares making the other columns
+                setattr(stretch, name, frame)
             parts.update(_StretchBudget(stretch, self.compiled_at_launch).parts)
         return {cause: parts[cause] for cause in CAUSES}
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rcpnb.core.analyses.keys import codes_of, representatives
 from rcpnb.core.errors import OptionError, suggestion
+from rcpnb.core.keys import codes_of, representatives
 from rcpnb.core.storage.totals import totals
 from rcpnb.core.tables import integers
 from rcpnb.core.trace import Trace

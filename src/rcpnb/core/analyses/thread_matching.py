@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-Rows = NDArray[np.intp]
+from rcpnb.core.keys import Rows, rows_by_key
+
 #: For each way of comparing launches, the strictest first: each thread's launches as numbers.
 Run = Sequence[Sequence[Rows]]
 
 
 def thread_rows(kernels: pd.DataFrame) -> list[Rows]:
     """The rows of each thread, in the order of their first launches."""
-    numbers = kernels.groupby(["host", "pid", "tid"], observed=True, dropna=False, sort=False).ngroup().to_numpy()
-    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1]) if len(numbers) else []
+    ids = (kernels[name].to_numpy(np.int64, na_value=-1) for name in ("pid", "tid"))
+    return rows_by_key(kernels["host"].cat.codes.to_numpy(), *ids)
 
 
 def match_threads(first: Run, second: Run) -> dict[int, int]:

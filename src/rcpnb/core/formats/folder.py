@@ -2,17 +2,18 @@
 
 import json
 import shutil
+from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rcpnb.core.analyses.rules import ensure_findings
+from rcpnb.core.analyses.rules import ensure_findings, has_findings
 from rcpnb.core.errors import FileError
 from rcpnb.core.formats.atomic import replacing
 from rcpnb.core.storage.datasets import Dataset, explaining_damage, stamps
-from rcpnb.core.storage.lazy import LazyTrace
+from rcpnb.core.storage.lazy import Form, LazyTrace
 from rcpnb.core.storage.writing import DatasetWriter
 from rcpnb.core.tables import SCHEMAS
 from rcpnb.core.trace import Trace
@@ -20,6 +21,7 @@ from rcpnb.core.trace import Trace
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
 _MAPPINGS = {"sources": pa.large_string(), "attachments": pa.large_binary()}
+_INFO_TYPES: dict[str, Any] = {"wall_ns": int | None, "start_ns": int | None, "dropped": int, "warnings": list}
 #: A profile this small is read at once, so that any damage shows at once.
 _FEW_ROWS = 20_000
 
@@ -46,7 +48,9 @@ def write(trace: Trace, path: Path, *, with_findings: bool = True) -> None:
         manifest = {
             "format": "rcpnb",
             "version": FORMAT_VERSION,
+            "written_by": f"rcpnb {metadata.version('rcpnb')}",
             "rows": rows,
+            "findings_checked": has_findings(trace),
             "arguments": trace.argument_form,
             "info": {key: value for key, value in trace.info.items() if key != "env"},  # it may hold secrets
         }
@@ -55,32 +59,42 @@ def write(trace: Trace, path: Path, *, with_findings: bool = True) -> None:
         trace.attach(path.resolve(), rows, trace.argument_form)
 
 
-def read(path: Path) -> Trace:
+def read(path: Path, *, on_disk: bool = False) -> Trace:
+    """With ``on_disk`` even a small profile takes no memory, and its files must stay."""
     folder = path.resolve()  # the working directory may change before a table is read
     before = stamps([folder / _MANIFEST])
     try:
-        trace = _open(path, folder)
+        trace = _open(path, folder, on_disk)
     finally:
         if stamps([folder / _MANIFEST]) != before:
             raise FileError(f"{path} was replaced or deleted while it was being opened. Open it again.")
-    if sum(map(trace.row_count, SCHEMAS)) <= _FEW_ROWS and not trace.is_large:
+    if sum(map(trace.row_count, SCHEMAS)) <= _FEW_ROWS and not trace.on_disk("calls"):
         for name in (*SCHEMAS, "arguments"):
             getattr(trace, name)
     return trace
 
 
-def _open(path: Path, folder: Path) -> LazyTrace:
+def _open(path: Path, folder: Path, on_disk: bool) -> LazyTrace:
     manifest = _read_manifest(path)
     if manifest["version"] > FORMAT_VERSION:
         raise FileError(
             f"{path} has format {manifest['version']}, and this rcpnb reads up to {FORMAT_VERSION}. Upgrade rcpnb."
         )
     with explaining_damage(path):
-        trace = LazyTrace.open(folder, manifest["rows"], manifest["arguments"], manifest["info"])
+        _check_types(manifest)
+        trace = LazyTrace.open(folder, manifest["rows"], manifest["arguments"], manifest["info"], on_disk=on_disk)
         for name in _MAPPINGS:
             table = Dataset(folder / name, manifest["rows"][name], snapshot=False).read()
             setattr(trace, name, dict(zip(table["name"].to_pylist(), table["content"].to_pylist(), strict=True)))
     return trace
+
+
+def _check_types(manifest: dict[str, Any]) -> None:
+    if manifest["arguments"] not in (None, *get_args(Form)):
+        raise ValueError(f"{_MANIFEST} names no known form of arguments")
+    for key, kind in _INFO_TYPES.items():
+        if key in manifest["info"] and not isinstance(manifest["info"][key], kind):
+            raise ValueError(f"{key} in {_MANIFEST} is of the wrong type")
 
 
 def check_replaceable(path: Path) -> None:

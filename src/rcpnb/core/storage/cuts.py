@@ -7,18 +7,18 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from operator import and_
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from rcpnb.core import units
 from rcpnb.core.capture import captured_rows, renumbered_captures
 from rcpnb.core.errors import OptionError, suggestion
+from rcpnb.core.launchers import named_ranks
 from rcpnb.core.storage.lazy import check_room
+from rcpnb.core.storage.spans import overlapping, run_span
 from rcpnb.core.tables import COMMAND_TABLES, EVENT_TABLES, ROW, SCHEMAS, integers, is_among
 from rcpnb.core.trace import Trace
 
@@ -31,10 +31,6 @@ _RULES_OF_SINGLE_ROWS = (
     "PoorWorkGroupSize",
     "Spills",
 )
-_SAMPLES = 1 << 17
-_START, _END = pc.field("start_ns"), pc.field("end_ns")
-
-_sampled_starts: WeakKeyDictionary[Trace, NDArray[np.int64]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -51,13 +47,19 @@ class Cut:
         return self.start_ns is not None or self.end_ns is not None
 
     def __str__(self) -> str:
-        until = "the end" if self.end_ns is None else units.duration(self.end_ns)
-        parts = [f"from {units.duration(self.start_ns) if self.start_ns else 'the start'} to {until}"] * self.by_time
+        until = "the end" if self.end_ns is None else self._time(self.end_ns)
+        parts = [f"from {self._time(self.start_ns) if self.start_ns else 'the start'} to {until}"] * self.by_time
         for noun, values in [("rank", self.ranks), ("name", self.names)]:
             if values is not None:
                 listed = ", ".join(map(str, values[:8])) + ", ..." * (len(values) > 8)
                 parts.append(f"{noun}{'s' * (len(values) > 1)} {listed}")
         return "; ".join(parts)
+
+    def _time(self, nanoseconds: int) -> str:
+        """A short stretch late in the run needs more digits."""
+        if self.end_ns is None or 10 * (length := self.end_ns - (self.start_ns or 0)) > self.end_ns:
+            return units.duration(nanoseconds)
+        return f"{nanoseconds / 1e9:,.{min(9, max(0, 11 - len(str(length))))}f} s"
 
 
 def cut_trace(trace: Trace, cut: Cut) -> Trace:
@@ -65,12 +67,14 @@ def cut_trace(trace: Trace, cut: Cut) -> Trace:
     info = deepcopy(trace.info)
     limits = []
     if cut.ranks is not None:
-        known = _distinct(trace, "rank")
+        known = {each["rank"] for each in info.get("ranks") or ()}  # some may have made no call
+        if not known.issuperset(cut.ranks):
+            known |= _distinct(trace, "rank")
         if missing := [rank for rank in cut.ranks if rank not in known]:
-            have = f"Its ranks are {min(known)} to {max(known)}." if known else "It was not recorded by ranks."
+            have = f"It has {named_ranks(known).lower()}." if known else "It was not recorded by ranks."
             raise OptionError(f"This profile has no rank {missing[0]}. {have}")
         limits.append(is_among("rank", np.array(cut.ranks)))
-        info["ranks"] = [each for each in info.get("ranks", ()) if each["rank"] in cut.ranks]
+        info["ranks"] = [each for each in info.get("ranks") or () if each["rank"] in cut.ranks]
     if cut.names is not None:
         limits.append(pc.field("name").isin(pa.array(_matching(_distinct(trace, "name"), cut.names), pa.string())))
     during = untimed = pc.scalar(True)
@@ -79,7 +83,7 @@ def cut_trace(trace: Trace, cut: Cut) -> Trace:
         during = overlapping(first, last)
         info |= {"start_ns": first, "wall_ns": None if info["wall_ns"] is None else last - first}
         began = trace.where("calls", reduce(and_, limits[: cut.ranks is not None], during), []).index.to_numpy()
-        untimed = _START.is_null() & is_among("call", began)
+        untimed = pc.field("start_ns").is_null() & is_among("call", began)
     if cut.names is not None:
         rules = [rule for rule in _RULES_OF_SINGLE_ROWS if rule in info.get("rules", _RULES_OF_SINGLE_ROWS)]
         info |= {"wall_ns": None, "rules": rules}  # what is left out would pass for idle time
@@ -91,37 +95,6 @@ def cut_trace(trace: Trace, cut: Cut) -> Trace:
     part = _renumbered(trace, frames, info | {"cut": str(cut)})
     part.warn(f"This is a part of the profile: {cut}.")
     return part
-
-
-def overlapping(first: int, last: int) -> pc.Expression:
-    """What never ended lasts for ever."""
-    return (last > _START) & ((first < _END) | (first <= _START) | _END.is_null())
-
-
-def run_span(trace: Trace) -> tuple[int, int] | None:
-    """The start and the end of the run, by its events where it does not say."""
-    start, wall = trace.info.get("start_ns"), trace.info["wall_ns"]
-    if start is not None and wall is not None:
-        return start, start + wall
-    edges = ["start_ns", "end_ns"]
-    pieces = (piece[edges] for name in EVENT_TABLES for piece in trace.pieces(name, edges))
-    times = [int(time) for piece in pieces for time in (*piece.min(), *piece.max()) if pd.notna(time)]
-    if not times:
-        return None
-    start = min(times) if start is None else start
-    return start, max(times) + 1 if wall is None else start + wall
-
-
-def stretch_edges(trace: Trace, span: tuple[int, int], events: int) -> list[int]:
-    """Times from the start of ``span`` to its end, with about so many events from each to the next."""
-    stride = max(1, sum(map(trace.row_count, EVENT_TABLES)) // _SAMPLES)
-    if trace not in _sampled_starts:
-        pieces = (piece["start_ns"] for name in EVENT_TABLES for piece in trace.pieces(name, ["start_ns"]))
-        samples = [piece.iloc[::stride].dropna().to_numpy(np.int64, copy=True) for piece in pieces]
-        _sampled_starts[trace] = np.sort(np.concatenate(samples))
-    step = max(1, events // stride)
-    inner = np.unique(_sampled_starts[trace][step::step])
-    return [span[0], *inner[(span[0] < inner) & (inner < span[1])].tolist(), span[1]]
 
 
 def _window(trace: Trace, cut: Cut) -> tuple[int, int]:
@@ -139,9 +112,10 @@ def _distinct(trace: Trace, column: str) -> set[Any]:
 
 
 def _matching(known: set[str], patterns: Sequence[str]) -> list[str]:
+    """A name such as ``a[0]`` or ``operator*`` means itself."""
     matched = set()
     for pattern in patterns:
-        if not (own := {name for name in known if name == pattern or fnmatchcase(name, pattern)}):
+        if not (own := {pattern} & known or {name for name in known if fnmatchcase(name, pattern)}):
             raise OptionError(f"Nothing in this profile is named {pattern!r}. {suggestion(pattern, known)}")
         matched |= own
     return sorted(matched)

@@ -13,7 +13,7 @@ import pyarrow.fs
 from rcpnb.core.errors import FileError
 from rcpnb.core.tables import ROW
 
-_PARQUET = ds.ParquetFileFormat(pre_buffer=False)
+_PARQUET = ds.ParquetFileFormat(pre_buffer=False, page_checksum_verification=True)
 _LITTLE_READAHEAD = {"batch_size": 1 << 18, "batch_readahead": 2, "fragment_readahead": 1}
 
 
@@ -34,6 +34,7 @@ class Dataset:
         if not self._parts or found != row_count:
             raise ValueError(f"{folder.name} has {len(self._parts)} files and {found:,} of its {row_count:,} rows")
         self.schema: pa.Schema = self._parts[0].physical_schema
+        self.columns = [name for name in self.schema.names if name != ROW]
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -62,7 +63,8 @@ class Dataset:
         """At least one, and a row group at most in each."""
         if not self.row_count:
             yield self.read(columns)
-        for part in self._parts if self.row_count else ():
+            return
+        for part in self._parts:
             for number in range(part.num_row_groups):
                 with self.reading():
                     piece = part.subset(row_group_ids=[number]).to_table(self.schema, self._with_row(columns))

@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from rcpnb.core import units
 from rcpnb.core.arguments import Arguments
 from rcpnb.core.errors import RcpnbError
+from rcpnb.core.memory import free_bytes
 from rcpnb.core.storage.datasets import Dataset, explaining_damage, to_frame
 from rcpnb.core.tables import EVENT_TABLES, ROW, SCHEMAS, conform, is_among
 from rcpnb.core.trace import INFO_DEFAULTS, Trace
@@ -36,22 +36,32 @@ class LazyTrace(Trace):
 
     _datasets: Mapping[str, Dataset] = {}
     _form: Form | None = None
-    _was_large = False
+    _stays_on_disk = False
     #: Whatever must live for the files to stay.
     keeper: object = None
 
     @classmethod
-    def open(cls, folder: Path, row_counts: Mapping[str, int], form: Form | None, info: dict[str, Any]) -> Self:
+    def open(
+        cls,
+        folder: Path,
+        row_counts: Mapping[str, int],
+        form: Form | None,
+        info: dict[str, Any],
+        *,
+        on_disk: bool = False,
+    ) -> Self:
+        """The files' bytes are kept in memory, unless it is large or asked to stay ``on_disk``."""
         trace = cls.__new__(cls)
+        trace._stays_on_disk = on_disk or is_large(sum(row_counts[name] for name in EVENT_TABLES))
         trace.info, trace.sources, trace.attachments = INFO_DEFAULTS | {"warnings": []} | info, {}, {}
         trace.attach(folder, row_counts, form)
         return trace
 
     def attach(self, folder: Path, row_counts: Mapping[str, int], form: Form | None) -> None:
-        self._form, self._was_large = form, is_large(sum(row_counts[name] for name in EVENT_TABLES))
+        self._form = form
         counts = {name: row_counts[name] for name in SCHEMAS} | ({"arguments": row_counts["calls"]} if form else {})
         self._datasets = {
-            name: Dataset(folder / name, count, snapshot=not self._was_large) for name, count in counts.items()
+            name: Dataset(folder / name, count, snapshot=not self._stays_on_disk) for name, count in counts.items()
         }
 
     def __getattr__(self, name: str) -> pd.DataFrame:
@@ -76,7 +86,7 @@ class LazyTrace(Trace):
         return self._form if self._unread("arguments") else super().argument_form
 
     def on_disk(self, name: str) -> Dataset | None:
-        return self._unread(name) if self._was_large else None
+        return self._unread(name) if self._stays_on_disk else None
 
     def row_count(self, name: str) -> int:
         return dataset.row_count if (dataset := self._unread(name)) else super().row_count(name)
@@ -116,7 +126,7 @@ class LazyTrace(Trace):
 def check_room(rows: int, columns: int, name: str) -> None:
     """Running out of memory would end the notebook's kernel."""
     needed = rows * columns * _PEAK_BYTES_PER_CELL
-    if is_large(rows) and needed > (free := psutil.virtual_memory().available):
+    if is_large(rows) and needed > (free := free_bytes()):
         raise RcpnbError(
             f"The {rows:,} rows of {name} need about {units.size(needed)} of memory, and {units.size(free)} is free. "
             "Use summary(), or open a part of the saved profile, as in rcpnb.load(path, start_s=10, end_s=12)."

@@ -1,29 +1,50 @@
-"""Joins the parts of a trace on disk, one after another."""
+"""Builds a trace on disk, a piece at a time."""
 
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
+
+from rcpnb.core.arguments import Arguments
 from rcpnb.core.errors import FileError
 from rcpnb.core.storage.lazy import LazyTrace
 from rcpnb.core.storage.writing import DatasetWriter
-from rcpnb.core.tables import COMMAND_TABLES, EVENT_TABLES, SCHEMAS
+from rcpnb.core.tables import COMMAND_TABLES, EVENT_TABLES, SCHEMAS, conform
 from rcpnb.core.trace import Trace
 
-#: The other tables are the same in every part.
-_GROWING = (*EVENT_TABLES, "occupancy")
+#: The tables that grow with the run.
+GROWING_TABLES = (*EVENT_TABLES, "occupancy")
 
 
-class _Scratch:
-    """A temporary folder that lasts as long as this object."""
+class Spill:
+    """Tables in a temporary folder, which lasts as long as this object."""
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rcpnb-tables-")).resolve()
         self.remove = weakref.finalize(self, _remove, self.folder, os.getpid())
+        self.writers: dict[str, DatasetWriter] = {}
+
+    def add(self, name: str, frame: pd.DataFrame, arguments: Arguments | None = None) -> None:
+        """The frame's index has the rows that it gets. Calls bring their packed arguments."""
+        self.writers[name].add(frame)
+        if arguments is not None:
+            self.writers["arguments"].add_arguments(arguments, frame)
+
+    def open(self, info: dict[str, Any]) -> Trace:
+        """Once all is written."""
+        counts = {name: writer.row_count for name, writer in self.writers.items()}
+        trace = LazyTrace.open(self.folder, counts, "packed" if counts["arguments"] else None, info)
+        if trace.is_large:
+            trace.keeper = self
+        else:
+            self.remove()
+        return trace
 
 
 def _remove(folder: Path, owner: int) -> None:
@@ -31,45 +52,48 @@ def _remove(folder: Path, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def spilled(parts: Iterable[Trace]) -> Trace:
-    """The parts are of one recording. Their tables go to a temporary folder, which the trace reads."""
+@contextmanager
+def spilling(processes: int = 1) -> Iterator[Spill]:
     try:
         with ExitStack() as undo:
-            scratch = _Scratch()
-            undo.callback(scratch.remove)
-            trace = _join(parts, scratch.folder)
-            trace.keeper = scratch
+            spill = Spill()
+            undo.callback(spill.remove)
+            with ExitStack() as files:
+                for name in (*SCHEMAS, "arguments"):
+                    spill.writers[name] = files.enter_context(DatasetWriter(spill.folder / name, processes))
+                yield spill
+                for name in SCHEMAS:  # even an empty table has a file
+                    spill.add(name, conform(name))
             undo.pop_all()
-            return trace
-    except FileNotFoundError:  # the recording's own files
+    except FileNotFoundError:  # a recording's own files
         raise
     except OSError as error:
         raise FileError(
-            f"This recording is too large for memory, and its tables cannot be written in {tempfile.gettempdir()}: "
-            f"{error.strerror or error}. Free some space, or point TMPDIR at a larger disk."
+            f"The profile's tables cannot be written in {tempfile.gettempdir()}: {error.strerror or error}. "
+            "Free some space, or point TMPDIR at a larger disk."
         ) from error
 
 
-def _join(parts: Iterable[Trace], folder: Path) -> LazyTrace:
+def spilled(stretches: Iterable[Trace]) -> Trace:
+    """One recording, from stretches of it that follow one another."""
     sources: dict[str, str] = {}
-    with ExitStack() as files:
-        writers = {name: files.enter_context(DatasetWriter(folder / name)) for name in (*SCHEMAS, "arguments")}
+    with spilling() as spill:
         names: Iterable[str] = SCHEMAS
-        for part in parts:
-            _add(part, writers, names)
-            sources, info, names = sources | part.sources, part.info, _GROWING
-            del part  # before the next is made
-    trace = LazyTrace.open(folder, {name: writer.row_count for name, writer in writers.items()}, "packed", info)
+        for stretch in stretches:
+            _append(stretch, spill, names)
+            sources, info = sources | stretch.sources, stretch.info
+            names = GROWING_TABLES  # the others are the same in every stretch
+            del stretch  # before the next is made
+    trace = spill.open(info)
     trace.sources = sources
     return trace
 
 
-def _add(part: Trace, writers: dict[str, DatasetWriter], names: Iterable[str]) -> None:
-    earlier = {name: writer.row_count for name, writer in writers.items()}
+def _append(stretch: Trace, spill: Spill, names: Iterable[str]) -> None:
+    earlier = {name: writer.row_count for name, writer in spill.writers.items()}
     for name in names:
-        frame = part.table(name)
+        frame = stretch.table(name)
         if name in COMMAND_TABLES:
             frame = frame.assign(call=frame["call"] + earlier["calls"])
-        writers[name].add(frame.set_axis(frame.index + earlier["kernels" if name == "occupancy" else name]))
-    if part.arguments is not None:
-        writers["arguments"].add_arguments(part.arguments, part.calls)
+        frame = frame.set_axis(frame.index + earlier["kernels" if name == "occupancy" else name])
+        spill.add(name, frame, stretch.arguments if name == "calls" else None)

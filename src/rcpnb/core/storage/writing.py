@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from rcpnb.core.arguments import Arguments
+from rcpnb.core.keys import rows_by_key
 from rcpnb.core.tables import ROW
 
 _ROWS_PER_GROUP = 1 << 18
@@ -24,8 +25,10 @@ _ABSENT = {"repeats": 1}
 class DatasetWriter:
     """A frame may bring columns that earlier ones lacked. In the end all files have them all."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, processes: int = 1) -> None:
         folder.mkdir()
+        # A short stretch of time is read as at least one row group of each process.
+        self._rows_per_group = _ROWS_PER_GROUP // min(1 + processes // 8, 16) or 1
         self._folder = folder
         self.row_count = 0
         self._schema = pa.schema([])
@@ -42,14 +45,14 @@ class DatasetWriter:
                 self._widen(file)
 
     def add(self, frame: pd.DataFrame) -> None:
-        for process, rows in _groups(frame):
-            group = frame.iloc[rows].rename_axis(ROW).reset_index()
-            self.write(process, pa.Table.from_pandas(group, preserve_index=False))
+        table = pa.Table.from_pandas(frame.rename_axis(ROW).reset_index(), preserve_index=False, nthreads=1)
+        for process, rows in self._groups(frame):
+            is_run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+            self.write(process, table.slice(rows[0], len(rows)) if is_run else table.take(rows))
 
     def add_arguments(self, arguments: Arguments, calls: pd.DataFrame) -> None:
-        first = self.row_count
-        for process, rows in _groups(calls):
-            self.write(process, pa.table({ROW: rows + first, "data": arguments.to_arrow(rows)}))
+        for process, rows in self._groups(calls):
+            self.write(process, pa.table({ROW: calls.index[rows].to_numpy(np.int64), "data": arguments.to_arrow(rows)}))
 
     def write(self, process: Hashable, group: pa.Table) -> None:
         if added := [field for field in group.schema if field.name not in self._schema.names]:
@@ -65,13 +68,19 @@ class DatasetWriter:
         self._open[process].write_table(self._fitted(group))
         self.row_count += len(group)
 
+    def _groups(self, frame: pd.DataFrame) -> Iterator[tuple[Hashable, NDArray[np.intp]]]:
+        """Positions, a row group's worth of one process at a time. An empty frame has one group."""
+        for process, rows in _by_process(frame):
+            for first in range(0, max(len(rows), 1), self._rows_per_group):
+                yield process, rows[first : first + self._rows_per_group]
+
     def _close_files(self) -> None:
         while self._open:
             self._open.popitem()[1].close()
 
     def _writer(self, file: Path) -> pq.ParquetWriter:
         names = [field.name for field in self._schema if pa.types.is_dictionary(field.type)]
-        return pq.ParquetWriter(file, self._schema, compression="zstd", use_dictionary=names)
+        return pq.ParquetWriter(file, self._schema, compression="zstd", use_dictionary=names, write_page_checksum=True)
 
     def _fitted(self, group: pa.Table) -> pa.Table:
         def column(field: pa.Field) -> Any:
@@ -100,14 +109,10 @@ def _extended(schema: pa.Schema, added: list[pa.Field], source: pa.Schema) -> pa
     return pa.schema(fields, {"pandas": json.dumps(notes)})
 
 
-def _groups(frame: pd.DataFrame) -> Iterator[tuple[Hashable, NDArray[np.intp]]]:
-    """Positions, a row group's worth of one process at a time. An empty frame has one group."""
+def _by_process(frame: pd.DataFrame) -> Iterator[tuple[Hashable, NDArray[np.intp]]]:
     if "pid" not in frame or frame.empty:
-        by_process = [np.arange(len(frame))]
-    else:
-        process = frame.groupby(["host", "pid"], observed=True, dropna=False, sort=False).ngroup().to_numpy()
-        by_process = np.split(np.argsort(process, kind="stable"), np.cumsum(np.bincount(process))[:-1])
-    for rows in by_process:
-        key = str([frame[name].iloc[rows[0]] for name in ("host", "pid")]) if "pid" in frame and len(rows) else None
-        for first in range(0, max(len(rows), 1), _ROWS_PER_GROUP):
-            yield key, rows[first : first + _ROWS_PER_GROUP]
+        yield None, np.arange(len(frame))
+        return
+    hosts, pids = frame["host"].astype("category").cat, frame["pid"].to_numpy(np.int64, na_value=-1)
+    for rows in rows_by_key(hosts.codes.to_numpy(), pids):
+        yield (str(frame["host"].iloc[rows[0]]), pids[rows[0]]), rows

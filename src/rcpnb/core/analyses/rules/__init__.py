@@ -21,6 +21,7 @@ from rcpnb.core.analyses.rules.habits import HABIT_RULES, as_habits
 from rcpnb.core.analyses.rules.references import leaks_unchecked
 from rcpnb.core.analyses.rules.rule_file import rules_left_on
 from rcpnb.core.errors import OptionError, suggestion
+from rcpnb.core.storage.lazy import check_room
 from rcpnb.core.trace import Trace
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "ensure_findings",
     "findings",
     "grouped",
+    "has_findings",
     "leaks_unchecked",
     "ranked",
     "rcprof_findings",
@@ -63,6 +65,9 @@ RULES: dict[str, Rule] = RCPROF_RULES | {
     "Spills": kernel_fit.spills,
 }
 
+#: The tables, the arguments and the rules' own arrays together.
+_CELLS_PER_EVENT = 30
+
 _checked: WeakSet[Trace] = WeakSet()
 
 
@@ -81,6 +86,8 @@ def _found(trace: Trace, rules: Collection[str] | None) -> pd.DataFrame:
         rules = trace.info.get("rules", RULES)
     elif unknown := [name for name in rules if name not in RULES]:
         raise OptionError(f"There is no rule {unknown[0]!r}. {suggestion(str(unknown[0]), RULES)}")
+    if trace.is_large:
+        check_room(sum(map(trace.row_count, tables.EVENT_TABLES)), _CELLS_PER_EVENT, "events that the rules judge")
     evidence = Evidence(trace)
     parts = [
         part.assign(rule=pd.Categorical([name], list(RULES)).repeat(len(part)))
@@ -114,9 +121,14 @@ def rcprof_findings(trace: Trace, rules: Collection[str] | None = None) -> pd.Da
     return findings(trace, [name for name in chosen if name in RCPROF_RULES or name not in RULES])
 
 
+def has_findings(trace: Trace) -> bool:
+    """Whether the rules have run, so that an empty table means that they found nothing."""
+    return trace in _checked or bool(trace.row_count("findings"))
+
+
 def ensure_findings(trace: Trace) -> pd.DataFrame:
     """``trace.findings``, dearest first, which is filled when it is first asked for."""
-    if trace.findings.empty and trace not in _checked:
+    if not has_findings(trace):
         trace.findings = _as_table(ranked(_found(trace, None)))
         _checked.add(trace)
     return trace.findings

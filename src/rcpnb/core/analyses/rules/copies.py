@@ -11,10 +11,10 @@ import pandas as pd
 
 from rcpnb.core import units
 from rcpnb.core.analyses.call_kinds import Kind
-from rcpnb.core.analyses.keys import earlier_alike
 from rcpnb.core.analyses.rules.evidence import Mask, Rows, Words, latest
 from rcpnb.core.analyses.rules.loops import Advice, Loop, in_each_process, loops
 from rcpnb.core.analyses.rules.steps import Steps, Times
+from rcpnb.core.keys import earlier_alike
 
 SMALL_BYTES = 32 << 10
 _LEAST_SMALL_COPIES, _LEAST_ROUNDS = 32, 4

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rcpnb.core.analyses.call_arguments import SelectedArguments, select_arguments
-from rcpnb.core.analyses.keys import codes_of, earlier_alike, representatives
+from rcpnb.core.keys import codes_of, earlier_alike, representatives
 from rcpnb.core.tables import COMMAND_TABLES, integers
 from rcpnb.core.trace import Trace
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from rcpnb.core.analyses.call_arguments import select_arguments
-from rcpnb.core.analyses.keys import earlier_alike, first_after
 from rcpnb.core.analyses.rules.evidence import (
     Evidence,
     Mask,
@@ -17,6 +16,7 @@ from rcpnb.core.analyses.rules.evidence import (
     numbers,
     worded,
 )
+from rcpnb.core.keys import earlier_alike, first_after
 
 _WRITES = ["WRITE_BUFFER", "WRITE_BUFFER_RECT", "WRITE_IMAGE"]
 _COPIES = ["COPY_BUFFER", "COPY_BUFFER_RECT", "COPY_IMAGE", "COPY_IMAGE_TO_BUFFER", "COPY_BUFFER_TO_IMAGE"]

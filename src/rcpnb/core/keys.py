@@ -41,6 +41,13 @@ def order_of(codes: Rows) -> Rows:
     return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
 
 
+def rows_by_key(*keys: Any) -> list[Rows]:
+    """The rows that share all keys, for each combination in the order in which it first occurs."""
+    codes = codes_of(keys, len(keys[0]))
+    groups = np.split(order_of(codes), np.cumsum(np.bincount(codes))[:-1]) if codes.any() else [np.arange(len(codes))]
+    return sorted(filter(len, groups), key=lambda rows: rows[0])
+
+
 def earlier_alike(*keys: Any) -> Rows:
     """For each row, the nearest earlier one with the same keys, or -1."""
     codes = codes_of(keys, len(keys[0]))
