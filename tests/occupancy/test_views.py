@@ -97,15 +97,15 @@ def test_kernels_are_compared_by_their_means():
 
 
 def test_profiles_are_compared_by_totals_and_by_means_weighted_by_time():
-    view = CounterView(measured_trace(), by="profiles", label="before", others={"after": measured_trace(speed=2)})
-    assert view.values.loc["duration_ns"].to_dict() == {"before": 7_500_000, "after": 3_750_000}
-    assert view.values.at["l2_hit_pct", "before"] == pytest.approx((4 * 80 + 10 + 2 * 50 + 0.5 * 65) / 7.5)
+    view = CounterView(measured_trace(), by="profiles", others={"after": measured_trace(speed=2)})
+    assert view.values.loc["duration_ns"].to_dict() == {"this": 7_500_000, "after": 3_750_000}
+    assert view.values.at["l2_hit_pct", "this"] == pytest.approx((4 * 80 + 10 + 2 * 50 + 0.5 * 65) / 7.5)
     assert view.values.loc["flops"].isna().all()
 
 
 def test_a_kernel_stands_beside_itself_in_another_profile():
-    view = CounterView(measured_trace(), "gemm", label="before", others={"after": measured_trace(speed=2)})
-    assert view.values.loc["duration_ns"].to_dict() == {"before: gemm": 3_000_000, "after: gemm": 1_500_000}
+    view = CounterView(measured_trace(), "gemm", others={"after": measured_trace(speed=2)})
+    assert view.values.loc["duration_ns"].to_dict() == {"this: gemm": 3_000_000, "after: gemm": 1_500_000}
 
 
 def test_passes_are_compared_by_the_counters_that_they_share():
@@ -139,10 +139,31 @@ def test_a_thinned_chart_keeps_a_lone_spike():
 
 def test_code_is_highlighted_and_opens_at_the_kernel():
     page = CodeView(measured_trace(), "gemm")._offline()
-    assert '<div class="rcpnb-start"><u>5</u><span class="rcpnb-code-word">kernel</span>' in page
-    assert '<div class="rcpnb-start"><u>3</u><span class="rcpnb-code-word">.entry</span>' in page
+    assert (
+        '<div class="rcpnb-start"><span class="rcpnb-numeral">5</span><span class="rcpnb-code-word">kernel</span>'
+        in page
+    )
+    assert (
+        '<div class="rcpnb-start"><span class="rcpnb-numeral">3</span><span class="rcpnb-code-word">.entry</span>'
+        in page
+    )
     assert "one &lt;b&gt;row" in page
     assert "has no ISA of this kernel" in page
+
+
+def test_a_captured_launch_shows_its_source(bench):
+    with rcpnb.profile(capture="add") as p:
+        bench.run("add", 1).wait()
+
+    assert "void add(" in repr(p.code_view())
+
+
+def test_another_kernel_is_shown_on_the_architecture_that_was_asked_for():
+    found = controls(OccupancyView(measured_trace(), arch="gfx942").widget)
+
+    found["Kernel"].index = 1
+
+    assert found["Architecture"].value.startswith("gfx942")
 
 
 @pytest.mark.parametrize(

@@ -81,12 +81,12 @@ class Lab:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
 
-    def open(self, page, *cells):
-        """A new notebook of these cells, none of them run yet."""
+    def open(self, page, *cells, outputs=()):
+        """A new notebook of these cells, none of them run yet. Each is saved with the ``outputs``."""
         self._count += 1
         path = self.folder / f"notebook-{self._count}.ipynb"
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-        code = [nbformat.v4.new_code_cell(cell) for cell in cells]
+        code = [nbformat.v4.new_code_cell(cell, outputs=list(outputs)) for cell in cells]
         nbformat.write(nbformat.v4.new_notebook(cells=code, metadata=kernel), path)
         return Notebook(page, path, f"{self.url}lab/workspaces/{path.stem}/tree/{path.name}?token={self.token}")
 

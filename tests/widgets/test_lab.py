@@ -7,7 +7,10 @@ from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 from support.browser import new_page
 from support.timeline import Timeline
-from support.traces import TAG
+from support.traces import AWKWARD, TAG
+
+from rcpnb.widgets.report import ReportView
+from rcpnb.widgets.static_copy import static_copy
 
 SET_UP = """\
 %load_ext rcpnb
@@ -134,3 +137,14 @@ def test_reruns_and_filters_leave_nothing_behind(lab, page):
         assert time.monotonic() < deadline, seen
         page.wait_for_timeout(500)
     assert len(widgets) == 1
+
+
+def test_a_notebook_that_someone_else_ran_keeps_the_layout_of_its_reports(lab, page):
+    copy = static_copy(ReportView(AWKWARD["long name"]())._static())
+    output = nbformat.v4.new_output("display_data", {"text/html": copy})
+    shown = lab.open(page, "p", outputs=[output]).output(0)
+
+    expect(shown.locator(".rcpnb-bar i").first).to_be_visible()
+    assert shown.locator("style").count() == 0  # or the notebook is trusted, and this shows nothing
+    assert len({figure.bounding_box()["y"] for figure in shown.locator(".rcpnb-figure").all()}) == 1
+    expect(shown.locator("td").last).to_be_in_viewport(ratio=1)

@@ -6,8 +6,10 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from support.measured import measured_trace
 from support.traces import AWKWARD, launches
 
+import rcpnb
 from rcpnb.core.trace import Trace
 from rcpnb.widgets import lifetime
 from rcpnb.widgets.page import write_page
@@ -81,3 +83,12 @@ def test_a_page_past_its_limit_is_thinned_and_says_so(tmp_path, monkeypatch):
     assert "is thinned" not in whole.read_text()
     assert "is thinned" in thinned.read_text()
     assert len(re.search(r'"embedded":"([^"]+)', thinned.read_text())[1]) <= 50_000
+
+
+@pytest.mark.parametrize("view", ["timeline", "source_view", "counter_view", "occupancy_view"])
+def test_a_view_alone_says_that_its_profile_is_incomplete(view):
+    whole, cut_short = (measured_trace() if view != "source_view" else launches(3) for _ in range(2))
+    cut_short.info["complete"] = False
+
+    assert "incomplete" not in getattr(rcpnb.Profile(whole), view)()._static()
+    assert "incomplete" in getattr(rcpnb.Profile(cut_short), view)()._static()

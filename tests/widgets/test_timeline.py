@@ -180,3 +180,11 @@ def test_a_few_kernels_never_share_a_colour():
 
     assert set(theme.name_colours(names).values()) == set(theme.PALETTE)
     assert theme.name_colours(names) == theme.name_colours(reversed(names))
+
+
+def test_the_dearest_kernels_share_their_colours_with_no_other():
+    trace = launches(300, [f"kernel{number}" for number in range(30)])
+    colours, dearest = Events(trace).kernel_colours, list(rcpnb.Profile(trace).summary().index[: len(theme.PALETTE)])
+
+    assert sorted(colours[name] for name in dearest) == sorted(theme.PALETTE)
+    assert sum(colour in theme.PALETTE for colour in colours.values()) == len(dearest)

@@ -10,19 +10,13 @@ _HATCHED = "repeating-linear-gradient({}deg,#8888 0 2px,#8882 2px 5px)".format
 #: By cause: its name, and its paint.
 _LOOKS = {
     "computing": ("Computing", theme.ACCENT),
-    "copying": ("Copying", "#a585dc"),
+    "copying": ("Copying", theme.COPYING),
     "compiling": ("Compiling", "#e0a63c"),
-    "api_calls": ("Other API calls", "#98aabb"),
-    "host": ("Host code, device idle", "#ee8866"),
+    "api_calls": ("Other API calls", theme.CALLING),
+    "host": ("Host code, device idle", theme.IDLE),
     "profiler": ("Measuring counters", _HATCHED(45)),
     "unrecorded": ("Not recorded", _HATCHED(135)),
 }
-STYLE = Markup(
-    "<style>.rcpnb-lead{font-size:14px;font-weight:600;margin:6px 0;overflow-wrap:anywhere}"
-    ".rcpnb-bar{display:flex;gap:1px;height:12px;border-radius:3px;overflow:hidden}"
-    ".rcpnb-legend{display:flex;flex-wrap:wrap;gap:0 18px;margin:5px 0 10px;font-size:12px;color:var(--rcpnb-dim)}"
-    ".rcpnb-legend b{font-weight:500;color:var(--rcpnb-text)}</style>"
-)
 
 
 def lead(sentence: str) -> Markup:

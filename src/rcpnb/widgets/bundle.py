@@ -21,7 +21,7 @@ def script() -> str:
 
 
 def styles() -> str:
-    return "".join(map(asset, ("static.css", "live.css", "timeline.css")))
+    return "".join(map(asset, ("inline.css", "static.css", "live.css", "timeline.css")))
 
 
 @cache

@@ -12,6 +12,7 @@ from rcpnb.widgets.markup import component
 def figure(**options: Any) -> plotting.figure:
     """As wide as its place, with no toolbar. The page sets its fonts and colours to suit the theme."""
     defaults: dict[str, Any] = {"height": 240, "sizing_mode": "stretch_width", "tools": "", "toolbar_location": None}
+    defaults |= dict.fromkeys(["background_fill_color", "border_fill_color", "outline_line_color"])
     return plotting.figure(**defaults | options)
 
 

@@ -1,6 +1,8 @@
 """A kernel's source, intermediate language and machine code, highlighted."""
 
 import re
+from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,14 +10,15 @@ import pandas as pd
 from markupsafe import Markup
 
 from rcpnb.core import units
-from rcpnb.core.errors import OptionError, suggestion
+from rcpnb.core.capture import captured_rows, read_capture
+from rcpnb.core.errors import FileError, OptionError, suggestion
 from rcpnb.core.trace import Trace
 from rcpnb.widgets.listing import STYLE, listing
 from rcpnb.widgets.markup import clipped, heading, join, note, tabs
 from rcpnb.widgets.table import table
 from rcpnb.widgets.view import View
 
-EMPTY = "No kernel code was kept. Profile OpenCL with -k all, or with kernel_code=['source', 'il', 'isa']."
+EMPTY = "No kernel code was kept. Profile OpenCL with `%%gpuprof -k all`, or `kernel_code=['source', 'il', 'isa']`."
 _KINDS = {"source": "Source", "il": "IL", "isa": "ISA"}
 _EXCERPT_LINES, _LIVE_LINES = 24, 5000
 _MOST_LISTED = 1000
@@ -35,13 +38,24 @@ class CodeView(View):
         self._asked = kernel
 
     @cached_property
+    def _kept(self) -> dict[str, dict[str, bytes]]:
+        """By kernel and kind. A captured launch has its source too."""
+        attachments, kept = self._trace.attachments, defaultdict[str, dict[str, bytes]](dict)
+        for row in captured_rows(attachments):
+            with suppress(FileError):  # dispatch() says what is wrong with it
+                if (capture := read_capture(attachments, row)).source:
+                    kept[capture.name]["source"] = capture.source.encode(errors="replace")
+        for path in attachments:
+            name, _, kind = path.removeprefix("code/").rpartition("/")
+            if path.startswith("code/") and kind in _KINDS:
+                kept[name][kind] = attachments[path]
+        return kept
+
+    @cached_property
     def _names(self) -> list[str]:
         """The kernel that took the most time comes first."""
-        paths = (
-            name.removeprefix("code/").rpartition("/") for name in self._trace.attachments if name.startswith("code/")
-        )
         time = self._trace.kernels.groupby("name", observed=True)["duration_ns"].sum().to_dict()
-        return sorted({name for name, _, kind in paths if kind in _KINDS}, key=lambda name: (-time.get(name, 0), name))
+        return sorted(self._kept, key=lambda name: (-time.get(name, 0), name))
 
     def _text(self) -> str:
         if not self._names:
@@ -107,11 +121,11 @@ class CodeView(View):
         return ipywidgets.VBox([kernel, panel])
 
     def _code(self, name: str) -> dict[str, str]:
-        kept = {kind: self._trace.attachments.get(f"code/{name}/{kind}") for kind in _KINDS}
+        kept = self._kept[name]
         return {
-            kind: bytes(data).decode(errors="replace").replace("\r\n", "\n").rstrip("\0\n")
-            for kind, data in kept.items()
-            if data is not None
+            kind: bytes(kept[kind]).decode(errors="replace").replace("\r\n", "\n").rstrip("\0\n")
+            for kind in _KINDS
+            if kind in kept
         }
 
     def _page(self, name: str, most_lines: int) -> Markup:

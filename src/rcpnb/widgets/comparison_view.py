@@ -21,11 +21,16 @@ _STYLE = Markup(
     "background:linear-gradient(#888,#888) center/1px 100% no-repeat}"
     ".rcpnb-range i{position:absolute;top:5px;height:4px;border-radius:2px;background:currentColor;opacity:.55}"
     ".rcpnb-range b{position:absolute;top:3px;width:8px;height:8px;margin-left:-4px;border-radius:4px;"
-    "background:currentColor}@container (width < 620px){.rcpnb-range{width:56px}}"
-    ".rcpnb-verdict{padding:1px 8px;border-radius:9px;font-weight:500}</style>"
+    "background:currentColor}@container (width < 620px){.rcpnb-range{width:56px}}</style>"
 )
 _COLOURS = {"faster": theme.GOOD, "slower": theme.BAD}
-_TITLES = {"name": "Kernel", "mean_a_ns": "Before", "mean_b_ns": "After", "picture": "", "interval": "95% interval"}
+_TITLES = {
+    "name": "Kernel",
+    "mean_a_ns": "Before",
+    "mean_b_ns": "After",
+    "picture": "Faster · slower",
+    "interval": "95% interval",
+}
 _METHOD = "Times are for one launch, without warm-up and outliers. The ratio is after over before."
 
 
@@ -58,7 +63,7 @@ class ComparisonView(View):
 
     def _markup(self, *, interactive: bool, limit: int) -> Markup:
         kernels = self._compared.kernels
-        parts = [_STYLE, budget_bar.STYLE, budget_bar.lead(self._sentence())]
+        parts = [_STYLE, budget_bar.lead(self._sentence())]
         parts += [markup.note(warning, "warning") for warning in self._compared.warnings]
         if len(kernels):
             parts += [_verdicts(kernels, interactive=interactive, limit=limit), markup.note(_METHOD)]
@@ -115,10 +120,9 @@ def _verdicts(kernels: pd.DataFrame, *, interactive: bool, limit: int) -> Markup
     # The table gives each format one value at a time, in order, and skips missing ones.
     pictures = iter([_picture(row, reach) for row in records if pd.notna(row["ratio"])])
     formats: dict[str, Any] = {"ratio": _times, "picture": lambda _: next(pictures), "verdict": _badge}
-    titles = _TITLES | {"picture": "Faster · slower"}
     return table(
         rows,
-        titles=titles,
+        titles=_TITLES,
         colours=theme.name_colours(kernels.index),
         formats=formats,
         missing={"picture": ""},
@@ -142,7 +146,7 @@ def _picture(row: Any, reach: float) -> Markup:
 
 def _badge(verdict: str) -> Markup:
     colour = _COLOURS.get(verdict, theme.NEUTRAL)
-    return Markup('<span class="rcpnb-verdict" style="background:{}38">{}</span>').format(colour, verdict)
+    return Markup('<span class="rcpnb-badge" style="background:{}38">{}</span>').format(colour, verdict)
 
 
 def _number(ratio: float) -> str:

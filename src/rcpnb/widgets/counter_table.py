@@ -9,7 +9,7 @@ from markupsafe import Markup
 from rcpnb.core import units
 from rcpnb.core.analyses.counter_comparison import CounterFacts, Counters
 from rcpnb.core.kernel_names import short_name
-from rcpnb.widgets.markup import clipped, component, join, note
+from rcpnb.widgets.markup import clipped, component, join, meter, note, under
 from rcpnb.widgets.theme import BAD, GOOD
 
 _STYLE = Markup(
@@ -17,12 +17,11 @@ _STYLE = Markup(
     ".rcpnb .rcpnb-table.rcpnb-counters tr :is(th,td)+*{width:17%;min-width:104px;"
     "box-sizing:border-box;text-align:right}"
     ".rcpnb .rcpnb-table.rcpnb-counters thead tr th{white-space:normal;overflow-wrap:anywhere;vertical-align:bottom}"
-    ".rcpnb-counters small{display:block;font-size:11px;color:var(--rcpnb-dim)}"
-    ".rcpnb-counters .rcpnb-meter{display:block;width:100%;height:4px;margin:2px 0}"
-    f".rcpnb-counters .rcpnb-better{{color:{GOOD}}}.rcpnb-counters .rcpnb-worse{{color:{BAD}}}</style>"
+    ".rcpnb-counters .rcpnb-meter{display:block;width:100%;height:4px;margin:2px 0}</style>"
 )
 #: Smaller changes are shown, but not called better or worse.
 _LEAST_CHANGE = 0.01
+_COLOURS = {"better": GOOD, "worse": BAD, "": ""}
 
 
 def counter_table(
@@ -34,7 +33,7 @@ def counter_table(
         Markup('<th title="{}">{}{}</th>').format(
             clipped(label, 300),
             clipped(short_name(label), 40),
-            Markup("<small>baseline</small>") if compared and place == baseline else "",
+            under("baseline") if compared and place == baseline else "",
         )
         for place, label in enumerate(values.columns)
     )
@@ -44,7 +43,7 @@ def counter_table(
     )
     table = Markup(
         '<div class="rcpnb-scroll"><table class="rcpnb-table rcpnb-counters">'
-        "<thead><tr><th>Counter</th>{}</tr></thead>\n<tbody>{}</tbody></table></div>"
+        '<thead><tr><th class="rcpnb-wrap">Counter</th>{}</tr></thead>\n<tbody>{}</tbody></table></div>'
     ).format(head, rows)
     cut = [note(f"The first {limit:,} of {len(values):,} counters.")] if len(values) > limit else []
     return join([_STYLE, component("table", content=table) if interactive else table, *cut])
@@ -89,10 +88,11 @@ def _row(name: str, facts: CounterFacts, values: list[float], baseline: int, col
     largest = max([abs(value) for value in values if not math.isnan(value)] + [100.0 * (facts.unit == "%")]) or 1
     tags = [facts.unit, f"{facts.better} is better" if facts.better else "", "simulated" if facts.simulated else ""]
     about = " ".join([facts.description, *facts.reasons[:3]])
-    first = Markup(
-        '<td class="rcpnb-wrap" title="{}"><b>{}</b> <span class="rcpnb-hint">{}</span><small>{}</small></td>'
-    ).format(
-        clipped("; ".join(facts.sources), 200), clipped(name, 200), ", ".join(filter(None, tags)), clipped(about, 400)
+    first = Markup('<td class="rcpnb-wrap" title="{}"><b>{}</b> <span class="rcpnb-hint">{}</span>{}</td>').format(
+        clipped("; ".join(facts.sources), 200),
+        clipped(name, 200),
+        ", ".join(filter(None, tags)),
+        under(clipped(about, 400)),
     )
     cells = []
     for place, (value, colour) in enumerate(zip(values, colours, strict=True)):
@@ -100,17 +100,7 @@ def _row(name: str, facts: CounterFacts, values: list[float], baseline: int, col
             cells.append(Markup("<td>{}</td>").format(units.MISSING))
             continue
         text, verdict = change(value, values[baseline], facts) if place != baseline else ("", "")
-        cells.append(
-            Markup(
-                '<td data-value="{:.6g}">{}<span class="rcpnb-meter"><i style="width:{:.0%};background:{}"></i></span>'
-                '<small class="rcpnb-{}">{}</small></td>'
-            ).format(
-                value,
-                quantity(value, facts.unit),
-                abs(value) / largest,
-                colour,
-                verdict or "neither",
-                f"{text}, {verdict}" if verdict else text,
-            )
-        )
+        shown = quantity(value, facts.unit) + meter(100 * abs(value) / largest, colour)
+        shown += under(f"{text}, {verdict}" if verdict else text, _COLOURS[verdict])
+        cells.append(Markup('<td data-value="{:.6g}">{}</td>').format(value, shown))
     return Markup("<tr>{}{}</tr>").format(first, join(cells))

@@ -11,7 +11,7 @@ from rcpnb.core.kernel_names import short_name
 from rcpnb.widgets.counter_table import quantity
 from rcpnb.widgets.markup import clipped, heading, join, note, picture
 from rcpnb.widgets.sketch import Sketch, svg
-from rcpnb.widgets.theme import NEUTRAL, name_colours
+from rcpnb.widgets.theme import NEUTRAL, kernel_colours
 
 _MARKERS = ("circle", "triangle", "square", "diamond", "inverted_triangle", "hex", "plus", "star")
 _MOST_IN_KEY = 8
@@ -78,13 +78,9 @@ def trend_picture(counters: Counters, counter: str) -> Markup:
     return picture(svg([sketch]), sketch.title) + _thinned(points, measured)
 
 
-def kernel_colours(counters: Counters) -> dict[str, str]:
-    return name_colours({name for trace in counters.traces.values() for name in trace.kernels["name"].cat.categories})
-
-
 def _points(counters: Counters, counter: str, most: int) -> tuple[pd.DataFrame, int]:
     """At most about ``most`` points, and how many there were. Thinning keeps the extremes of each stretch."""
-    parts, measured, colours = [], 0, kernel_colours(counters)
+    parts, measured, colours = [], 0, kernel_colours(*counters.traces.values())
     for place, (label, frame) in enumerate(counters.values.items()):
         values = frame[counter].dropna() if counter in frame else pd.Series(dtype=float)
         measured += len(values)

@@ -12,15 +12,15 @@ from rcpnb.core.analyses.counter_comparison import METHODS, MOST_COMPARED, Count
 from rcpnb.core.errors import OptionError, suggestion
 from rcpnb.core.trace import Trace
 from rcpnb.widgets.counter_table import counter_table, quantity
-from rcpnb.widgets.counter_trend import kernel_colours, trend, trend_picture
+from rcpnb.widgets.counter_trend import trend, trend_picture
+from rcpnb.widgets.losses import incomplete_note
 from rcpnb.widgets.markup import clipped, join, note
-from rcpnb.widgets.theme import ACCENT
+from rcpnb.widgets.theme import ACCENT, kernel_colours
 from rcpnb.widgets.view import View
 
-EMPTY = (
-    "No counters were measured. Profile with -p, or with counters=True; rcpnb.counters() lists those available here."
-)
+EMPTY = "No counters were measured. Profile with `%%gpuprof -p` or `counters=True`; `rcpnb.counters()` lists them."
 _SHOWN_AT_FIRST = 4
+_OWN_LABEL = "this"
 
 
 @dataclass
@@ -42,17 +42,16 @@ class CounterView(View):
     def __init__(
         self,
         trace: Trace,
-        items: Iterable[Any] | str | None = None,
+        items: Any = None,
         *,
         by: str | None = None,
         baseline: Any = None,
         counter: str | None = None,
         others: Mapping[str, Trace] | None = None,
-        label: str = "this",
     ) -> None:
-        if label in (others or {}):
-            raise OptionError(f"Two profiles are labelled {label!r}. Give the other one another label.")
-        self._counters = Counters({label: trace, **(others or {})})
+        if _OWN_LABEL in (others or {}):
+            raise OptionError(f"Two profiles are labelled {_OWN_LABEL!r}. Give the other one another label.")
+        self._counters = Counters({_OWN_LABEL: trace, **(others or {})})
         self._asked = (items, by, baseline, counter)
         if any(each is not None for each in self._asked) and not self._counters.empty:
             _ = self._choice  # so that a mistake is raised in the call that made it
@@ -67,13 +66,8 @@ class CounterView(View):
         counters, (given, by, baseline, counter) = self._counters, self._asked
         if isinstance(given, pd.DataFrame):
             given, by = given.index, by or "dispatches"
-        wanted = (
-            []
-            if given is None
-            else [given]
-            if isinstance(given, str) or not isinstance(given, Iterable)
-            else list(given)
-        )
+        is_several = isinstance(given, Iterable) and not isinstance(given, str)
+        wanted = list(given) if is_several else [given] * (given is not None)
         by = by or self._natural_kind([*wanted, *[baseline] * (baseline is not None)])
         if len(wanted) > MOST_COMPARED:
             raise OptionError(f"At most {MOST_COMPARED} {by} fit side by side, not {len(wanted):,}. Choose fewer.")
@@ -143,7 +137,7 @@ def comparison(counters: Counters, choice: Choice, *, interactive: bool = True, 
         counters.traces[profile].counters.at[key, "name"] if choice.by == "dispatches" else key
         for profile, key in choice.items
     ]
-    colours = kernel_colours(counters)
+    colours = kernel_colours(*counters.traces.values())
     table = counter_table(
         counters,
         counters.compare(choice.by, choice.items),
@@ -152,4 +146,10 @@ def comparison(counters: Counters, choice: Choice, *, interactive: bool = True, 
         interactive=interactive,
         limit=limit,
     )
-    return join([table, note(f"{METHODS[choice.by]} Percentages change by points (pt).")])
+    return join(
+        [
+            table,
+            note(f"{METHODS[choice.by]} Percentages change by points (pt)."),
+            incomplete_note(*counters.traces.values()),
+        ]
+    )

@@ -12,6 +12,7 @@ from rcpnb.core.analyses.rules import ensure_findings, grouped, leaks_unchecked
 from rcpnb.core.analyses.rules.grouping import split_particulars
 from rcpnb.core.trace import Trace
 from rcpnb.widgets import markup
+from rcpnb.widgets.listing import quoted_line
 from rcpnb.widgets.view import View
 
 _PARTS = re.compile(r"(?P<title>.*?(?:[:.](?= )|$))(?P<fault>.*?(?:\.(?= )|$))(?P<fix>.*)", re.DOTALL)
@@ -22,17 +23,11 @@ _CARD = Markup(
 )
 _STYLE = Markup(
     """<style>
-.rcpnb-finding { display: grid; grid-template-columns: 88px minmax(0, 1fr); gap: 16px; padding: 9px 0;
-  border-bottom: 1px solid #8882; overflow-wrap: anywhere; }
+.rcpnb-finding > :last-child { flex: 1; min-width: 0; overflow-wrap: anywhere; }
 .rcpnb-finding b { font-weight: 600; }
-.rcpnb .rcpnb-finding code { padding: 0 3px; font: 12px var(--jp-code-font-family, monospace); color: inherit;
-  background: #8882; border-radius: 3px; }
-.rcpnb-price { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap; }
 .rcpnb-price b { font-size: 15px; line-height: 19px; }
-.rcpnb-price small { display: block; font-size: 11px; line-height: 19px; color: var(--rcpnb-dim); }
+.rcpnb-price .rcpnb-under { line-height: 19px; }
 .rcpnb-price .rcpnb-meter { display: block; width: 100%; height: 4px; margin: 3px 0 0; }
-.rcpnb .rcpnb-price .rcpnb-badge { padding: 1px 8px; border: 0; border-radius: 9px; }
-.rcpnb-culprit { display: flex; flex-wrap: wrap; gap: 0 16px; margin-top: 4px; font-size: 12px; }
 .rcpnb-culprit div { flex: 1 1 420px; min-width: 0; white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
 .rcpnb-culprit span { color: var(--rcpnb-dim); margin-right: 6px; }
 .rcpnb .rcpnb-finding .rcpnb-culprit code { padding: 0; background: none; white-space: inherit; }
@@ -110,7 +105,7 @@ class FindingsView(View):
             price=self._price(row),
             title=parts["title"],
             fault=parts["fault"],
-            fix=_with_code(parts["fix"]),
+            fix=markup.with_code(parts["fix"]),
             code=self._code(row),
             facts=" · ".join(filter(None, facts)),
         )
@@ -119,19 +114,18 @@ class FindingsView(View):
         if row.severity != "advice":
             return Markup('<span class="rcpnb-badge rcpnb-{0}">{0}</span>').format(row.severity)
         if pd.isna(row.cost_ns):
-            return Markup("<small>cost not known</small>")
+            return markup.under("cost not known")
         price = Markup("<b>{}{}</b>").format("≈ " if row.estimated else "", units.duration(row.cost_ns))
         if wall_ns := self._trace.info["wall_ns"]:
-            share = Markup('<span class="rcpnb-meter"><i style="width:{0}"></i></span><small>{0} of wall</small>')
-            price += share.format(units.percent(100 * row.cost_ns / wall_ns))
+            share = 100 * row.cost_ns / wall_ns
+            price += markup.meter(share) + markup.under(f"{units.percent(share)} of wall")
         return price
 
     def _code(self, row: Any) -> Markup:
         if pd.isna(row.file) or pd.isna(row.line):
             return Markup()
-        source = self._trace.sources.get(row.file, "").split("\n")[row.line - 1 : row.line]
         return Markup('<span title="{}">{}</span> <code>{}</code>').format(
-            row.file, _where(row), markup.clipped("".join(source).strip(), 200)
+            row.file, _where(row), quoted_line(self._trace, row.file, row.line)
         )
 
     @staticmethod
@@ -147,9 +141,3 @@ class FindingsView(View):
 
 def _where(row: Any) -> str:
     return f"{row.file.rpartition('/')[2]}, line {row.line}"
-
-
-def _with_code(text: str) -> Markup:
-    """Words between backticks are code."""
-    pieces = enumerate(text.split("`"))
-    return markup.join(Markup("<code>{}</code>").format(piece) if odd % 2 else piece for odd, piece in pieces)

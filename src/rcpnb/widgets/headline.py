@@ -17,6 +17,7 @@ from rcpnb.core.analyses.rules.usage import unexpected
 from rcpnb.core.analyses.summary import summary
 from rcpnb.core.trace import Trace
 from rcpnb.widgets.findings import FindingsView
+from rcpnb.widgets.losses import losses
 from rcpnb.widgets.timeline.events import failed_calls
 
 #: With more, the rules would keep the reader waiting, so they run when their tab is opened.
@@ -37,7 +38,7 @@ class Headline:
 
     @cached_property
     def imbalance(self) -> str | None:
-        return Imbalance(self.trace).verdict() if has_ranks(self.trace) and not self.trace.is_large else None
+        return Imbalance(self.trace).verdict() if has_ranks(self.trace) else None
 
     @cached_property
     def findings(self) -> FindingsView | None:
@@ -61,11 +62,7 @@ class Headline:
 
     @cached_property
     def warnings(self) -> list[str]:
-        info = self.trace.info
-        said = list(info["warnings"])
-        if not said and (info["dropped"] or not info["complete"]):
-            lost = f": {units.counted(info['dropped'], 'record')} could not be kept" if info["dropped"] else ""
-            said.append(f"This profile is incomplete{lost}.")
+        said = losses(self.trace)
         if failed := _unexpected_failures(self.trace):
             said.append(f"{units.counted(failed, 'API call')} returned an error. See the status column of calls.")
         return said

@@ -1,4 +1,4 @@
-"""Kernel code as highlighted, numbered lines."""
+"""Code as highlighted, numbered lines."""
 
 import re
 from typing import Any
@@ -7,15 +7,15 @@ from markupsafe import Markup, escape
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Token
 
+from rcpnb.core.trace import Trace
 from rcpnb.widgets.markup import clipped, component, note
 
 _COLOURS = {"word": "#a05bd6", "type": "#2f83d6", "value": "#c9741c", "name": "#14987a"}
 STYLE = Markup(
     "<style>.rcpnb .rcpnb-code{max-height:460px;overflow:auto;position:relative;padding:6px 0;border-radius:4px;"
-    "background:var(--rcpnb-wash);font:12px/1.5 var(--jp-code-font-family,monospace);tab-size:4}"
-    ".rcpnb-code>div{white-space:pre;width:max-content;min-width:100%}"
-    ".rcpnb-code u{display:inline-block;width:4em;margin-right:1.2em;text-align:right;text-decoration:none;"
-    "user-select:none;opacity:.5}.rcpnb-code .rcpnb-start{background:#3d85d622}"
+    "background:var(--rcpnb-wash);font-size:12px;line-height:1.5;tab-size:4}"
+    ".rcpnb-code>div{width:max-content;min-width:100%}"
+    ".rcpnb-code .rcpnb-start{background:#3d85d622}"
     ".rcpnb-code-aside{color:var(--rcpnb-dim);font-style:italic}"
     + "".join(
         f".rcpnb-code-{kind}{{color:color-mix(in srgb,{colour} 80%,var(--rcpnb-text))}}"
@@ -47,8 +47,8 @@ def listing(code: str, kind: str, shown: range, *, marked: int | None = None, wi
     guesses = (name for name, sign in _LANGUAGES if re.search(sign, code, re.MULTILINE))
     language = "c" if kind == "source" else next(guesses, "gas")
     rows = Markup("").join(
-        Markup("<div{}><u>{}</u>{}</div>").format(
-            Markup(' class="rcpnb-start"') if number == marked else "", number + 1, Markup(line)
+        Markup("<div{}>{}</div>").format(
+            Markup(' class="rcpnb-start"') if number == marked else "", numbered(number + 1, Markup(line))
         )
         for number, line in enumerate(highlighted("\n".join(part), language), shown.start)
     )
@@ -58,6 +58,15 @@ def listing(code: str, kind: str, shown: range, *, marked: int | None = None, wi
     if len(part) < len(lines):
         return block + note(f"Lines {shown.start + 1:,} to {shown.start + len(part):,} of {len(lines):,}.")
     return block
+
+
+def quoted_line(trace: Trace, file: str, line: int) -> str:
+    """Of the user's code. Empty where the profile did not keep it."""
+    return clipped("".join(trace.sources.get(file, "").split("\n")[line - 1 : line]).strip(), 200)
+
+
+def numbered(number: int | str, line: str) -> Markup:
+    return Markup('<span class="rcpnb-numeral">{}</span>{}').format(number, line)
 
 
 def highlighted(code: str, language: str) -> list[str]:

@@ -2,10 +2,11 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 
 def join(parts: Iterable[str]) -> Markup:
@@ -22,7 +23,12 @@ def heading(text: str) -> Markup:
 
 def note(text: str, kind: Literal["hint", "empty", "advice", "warning", "error"] = "hint") -> Markup:
     """``empty`` stands in for a view with nothing to show, and should say how to fill it."""
-    return Markup('<div class="rcpnb-note rcpnb-{}">{}</div>').format(kind, text)
+    return Markup('<div class="rcpnb-note rcpnb-{}">{}</div>').format(kind, with_code(text))
+
+
+def with_code(text: str) -> Markup:
+    """Words between backticks are code."""
+    return Markup(re.sub("`([^`<>]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def figures(values: Mapping[str, str]) -> Markup:
@@ -31,10 +37,15 @@ def figures(values: Mapping[str, str]) -> Markup:
     return Markup('<div class="rcpnb-figures">{}</div>').format(join(card.format(*each) for each in values.items()))
 
 
-def grid(parts: Iterable[str]) -> Markup:
-    """Side by side where there is room."""
-    cells = join(Markup("<div>{}</div>").format(part) for part in parts)
-    return Markup('<div class="rcpnb-grid">{}</div>').format(cells)
+def meter(percent: float, colour: str = "") -> Markup:
+    paint = f";background:{colour}" if colour else ""
+    return Markup('<span class="rcpnb-meter"><i style="width:{:.1f}%{}"></i></span>').format(percent, paint)
+
+
+def under(text: str, colour: str = "") -> Markup:
+    """A line of small print below a value."""
+    paint = Markup(' style="color:{}"').format(colour) if colour else ""
+    return Markup('<span class="rcpnb-under"{}>{}</span>').format(paint, text)
 
 
 def picture(svg: str, description: str) -> Markup:

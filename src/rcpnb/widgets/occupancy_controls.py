@@ -44,8 +44,8 @@ class WhatIf(Controls):
             ]
         )
         self._open(row, arch)
-        self.on_change(self._kernel, self._open)
-        self.on_change(self._row, self._step_to)
+        self.on_change(self._kernel, lambda chosen: self._open(chosen, arch))
+        self.on_change(self._row, lambda number: self._open(self._next_row(number), arch))
         self.on_change(self._arch, self._move_to)
         for name, slider in self._sliders.items():
             self.on_change(slider, lambda value, name=name: self._slide(name, value))  # type: ignore[misc]
@@ -69,10 +69,10 @@ class WhatIf(Controls):
             self._arch.value = next(label for label, each in self._architectures.items() if each == self._case.arch)
         self._redraw()
 
-    def _step_to(self, number: int) -> None:
+    def _next_row(self, number: int) -> int:
         """Dispatches on other devices may have no row: go on to the next that has."""
         rows = self._trace.occupancy.index
-        self._open(int(rows[rows >= number].min() if number > self._kernel.value else rows[rows <= number].max()))
+        return int(rows[rows >= number].min() if number > self._kernel.value else rows[rows <= number].max())
 
     def _move_to(self, label: str) -> None:
         self._case = replace(self._case, arch=self._architectures[label])

@@ -13,11 +13,12 @@ from rcpnb.core.kernel_names import short_name
 from rcpnb.core.occupancy.architectures import architecture
 from rcpnb.core.occupancy.calculator import Usage
 from rcpnb.core.trace import Trace
+from rcpnb.widgets.losses import incomplete_note
 from rcpnb.widgets.markup import clipped, heading, join, note, tabs
 from rcpnb.widgets.occupancy_case import Case, Dispatch, limiter_words
 from rcpnb.widgets.occupancy_charts import charts, charts_picture
 from rcpnb.widgets.table import table
-from rcpnb.widgets.theme import name_colours
+from rcpnb.widgets.theme import kernel_colours
 from rcpnb.widgets.view import View
 
 EMPTY = (
@@ -94,7 +95,7 @@ class OccupancyView(View):
 
     def _overview(self, *, interactive: bool, limit: int) -> Markup:
         kinds = self._kinds[["name", "count", *Usage._fields, "occupancy_pct", "limiters"]]
-        return heading("All kernels") + table(
+        listed = table(
             kinds.dropna(axis="columns", how="all"),
             titles={
                 "local_memory_bytes": "Local",
@@ -103,11 +104,12 @@ class OccupancyView(View):
                 "limiters": "Limited by",
             },
             formats={"limiters": limiter_words},
-            colours=name_colours(self._trace.kernels["name"].cat.categories),
+            colours=kernel_colours(self._trace),
             interactive=interactive,
             limit=limit,
             text_limit=120,
         )
+        return heading("All kernels") + listed + incomplete_note(self._trace)
 
     def _row_of(self, kernel: Any) -> int:
         rows = self._trace.occupancy

@@ -74,7 +74,7 @@ class RankView(View):
         }
         listed = (ranks if interactive else shown)[_LISTED].reset_index()
         formats: dict[str, Format] = {"rank": str, "slowest_rank": str, "excess_ns": _signed, "late_ns": _signed}
-        parts = [budget_bar.STYLE, budget_bar.lead(self._imbalance.verdict())] if self._alone else []
+        parts = [budget_bar.lead(self._imbalance.verdict())] if self._alone else []
         parts += [_STYLE, markup.figures(figures), self._strips(shown)]
         if len(shown) < len(ranks):
             parts.append(markup.note(f"The busiest and the least busy {len(shown)} of {len(ranks):,} ranks."))
@@ -82,7 +82,7 @@ class RankView(View):
         parts.append(table(listed, titles=_TITLES, formats=formats, interactive=interactive, text_limit=80))
         if len(self.kernels):
             kernels = (self.kernels if interactive else self.kernels.head(most)).reset_index()
-            colours = theme.name_colours(self._imbalance.kernel_names)
+            colours = theme.kernel_colours(self._trace)
             looks = {"titles": _KERNEL_TITLES, "formats": formats, "colours": colours, "text_limit": 300}
             parts.append(markup.heading("Each kernel's total time in a rank"))
             parts.append(table(kernels, interactive=interactive, **looks))  # type: ignore[arg-type]

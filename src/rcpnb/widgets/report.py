@@ -14,13 +14,14 @@ from rcpnb.widgets.code_view import CodeView
 from rcpnb.widgets.counter_view import CounterView
 from rcpnb.widgets.findings import FindingsView
 from rcpnb.widgets.headline import Headline
+from rcpnb.widgets.losses import warning_notes
 from rcpnb.widgets.occupancy_view import OccupancyView
 from rcpnb.widgets.rank_view import RankView
 from rcpnb.widgets.roofline_view import RooflineView
 from rcpnb.widgets.source_view import SourceView
 from rcpnb.widgets.summaries import SummariesView
 from rcpnb.widgets.table import table
-from rcpnb.widgets.text import first_warnings, headline_text
+from rcpnb.widgets.text import headline_text
 from rcpnb.widgets.timeline import TimelineView
 from rcpnb.widgets.view import View
 
@@ -32,7 +33,7 @@ _MOST_ROWS_WAITED_FOR = 100_000
 def _budget(headline: Headline) -> Markup:
     if not headline.bottleneck:
         return Markup()
-    parts = budget_bar.STYLE, budget_bar.lead(headline.bottleneck), budget_bar.bar(headline.budget)
+    parts = budget_bar.lead(headline.bottleneck), budget_bar.bar(headline.budget)
     dearest = headline.findings.dearest() if headline.findings else Markup()
     # On a line of its own, which tools that compare notebooks can pass over.
     return Markup('<div class="rcpnb-budget">{}{}</div>\n').format(markup.join(parts), dearest.replace("\n", " "))
@@ -47,7 +48,7 @@ def _figures(headline: Headline) -> Markup:
 
 
 def _warnings(headline: Headline) -> Markup:
-    return markup.join(markup.note(warning, "warning") for warning in first_warnings(headline.warnings))
+    return warning_notes(headline.warnings)
 
 
 def _top_kernels(headline: Headline) -> Markup:
@@ -55,7 +56,7 @@ def _top_kernels(headline: Headline) -> Markup:
     if kernels.empty:
         return Markup()
     title = f"Top {_TOP} of {len(kernels):,} kernels" if len(kernels) > _TOP else "Kernel"
-    colours = theme.name_colours(kernels["name"].cat.categories)
+    colours = theme.name_colours(kernels["name"].dropna())
     return table(kernels.head(_TOP), titles={"name": title}, colours=colours, interactive=False, text_limit=300)
 
 

@@ -16,7 +16,7 @@ from rcpnb.core.units import rate
 from rcpnb.widgets.markup import clipped, figures, heading, join, note
 from rcpnb.widgets.roofline_chart import ROOF_TITLES, RooflineChart, roof_rate
 from rcpnb.widgets.table import table
-from rcpnb.widgets.theme import name_colours
+from rcpnb.widgets.theme import kernel_colours
 from rcpnb.widgets.view import View
 
 _EMPTY = (
@@ -73,7 +73,7 @@ class RooflineView(View):
         return [((str(api), str(device)), own) for (api, device), own in self.kernels.groupby(keys, sort=False)]
 
     def _page(self, *, interactive: bool) -> Markup:
-        colours, parts = name_colours(self._trace.kernels["name"].cat.categories), []
+        colours, parts = kernel_colours(self._trace), []
         for key, kernels in self._by_device():
             peaks = found if isinstance(found := self._peaks.get(key), Peaks) else None
             parts.append(heading(f"Roofline of {clipped(key[1], 200)}" if key[1] else "Roofline"))

@@ -15,9 +15,9 @@ from rcpnb.widgets import listing, markup, theme
 _FIGURES: dict[str, tuple[str, Callable[[Any], str], str]] = {
     "kernel_ns": ("Kernels", units.duration, theme.ACCENT),
     "launches": ("Launches", "{:,}".format, ""),
-    "bytes": ("Copied", units.size, "#a585dc"),
-    "waiting_ns": ("Waiting", units.duration, "#ee8866"),
-    "other_calls_ns": ("Other calls", units.duration, "#98aabb"),
+    "bytes": ("Copied", units.size, theme.COPYING),
+    "waiting_ns": ("Waiting", units.duration, theme.IDLE),
+    "other_calls_ns": ("Other calls", units.duration, theme.CALLING),
 }
 _TIMES = ["kernel_ns", "transfer_ns", "waiting_ns", "other_calls_ns"]
 _WHOLE_FILE, _CONTEXT, _WIDTH = 50, 2, 200
@@ -26,12 +26,9 @@ _STYLE = Markup(
     "<style>.rcpnb-source{max-height:480px;overflow:auto}"
     ".rcpnb .rcpnb-source .rcpnb-table :is(thead,tbody) :is(td,th){padding:0 6px;border:0;line-height:19px}"
     ".rcpnb .rcpnb-source .rcpnb-table thead th{position:sticky;top:0;z-index:1;background:var(--rcpnb-paper)}"
-    ".rcpnb .rcpnb-source .rcpnb-table tbody tr .rcpnb-file{padding-top:8px;font-weight:600;"
-    "border-bottom:1px solid var(--rcpnb-line)}"
-    ".rcpnb .rcpnb-source .rcpnb-table tbody tr .rcpnb-line{white-space:pre;tab-size:4;background:var(--rcpnb-wash);"
-    "font-family:var(--jp-code-font-family,monospace)}"
-    ".rcpnb-line u{display:inline-block;min-width:2.4em;margin-right:1em;text-align:right;text-decoration:none;"
-    "user-select:none;opacity:.5}[data-rcpnb] .rcpnb-source [data-line]{cursor:pointer}"
+    ".rcpnb .rcpnb-source .rcpnb-table tbody tr .rcpnb-file{padding-top:8px;border-bottom:1px solid var(--rcpnb-line)}"
+    ".rcpnb .rcpnb-source .rcpnb-table tbody tr .rcpnb-line{tab-size:4;background:var(--rcpnb-wash)}"
+    "[data-rcpnb] .rcpnb-source [data-line]{cursor:pointer}"
     "[data-rcpnb] .rcpnb-source [data-line]:is(:hover,:focus-visible) td{box-shadow:inset 0 0 0 20px #3d85d618}"
     "[data-rcpnb] .rcpnb-source [data-line][aria-selected] td{box-shadow:inset 0 0 0 20px #3d85d633}</style>"
 )
@@ -129,7 +126,9 @@ def _shared_out(files: list[SourceFile], room: int) -> Iterator[tuple[SourceFile
 
 
 def _row(attributes: str, cells: Markup, number: int | str, code: str) -> Markup:
-    return Markup('<tr{}>{}<td class="rcpnb-line"><u>{}</u>{}</td></tr>').format(attributes, cells, number, code)
+    return Markup('<tr{}>{}<td class="rcpnb-line">{}</td></tr>').format(
+        attributes, cells, listing.numbered(number, code)
+    )
 
 
 def _cells(figures: dict[Any, Any] | None, scales: dict[str, Any]) -> Markup:

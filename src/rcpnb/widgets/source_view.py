@@ -11,6 +11,7 @@ from rcpnb.core import units
 from rcpnb.core.analyses.source_lines import rows_at, source_lines
 from rcpnb.core.trace import Trace
 from rcpnb.widgets import markup
+from rcpnb.widgets.losses import incomplete_note
 from rcpnb.widgets.source_listing import SourceFile, annotated, source_text
 from rcpnb.widgets.timeline import TimelineView
 from rcpnb.widgets.view import View
@@ -93,7 +94,7 @@ class SourceView(View):
             counts = units.counted(lineless["launches"], "kernel"), units.counted(lineless["transfers"], "transfer")
             time = units.duration(lineless["kernel_ns"] + lineless["transfer_ns"])
             shown += markup.note(f"With no line of your code: {' and '.join(counts)}, which took {time}.")
-        return shown
+        return shown + incomplete_note(self._trace)
 
     def _answer(self, question: dict[str, Any]) -> None:
         rows = rows_at(self._trace, self._files[question["file"]].name, question["line"])

@@ -50,6 +50,6 @@ class SummariesView(View):
             return markup.note(_SUMMARIES[by][1], "empty")
         if not rows["untimed"].any():
             rows = rows.drop(columns="untimed")
-        colours = theme.name_colours(rows["name"].cat.categories) if by == "kernels" else None
+        colours = theme.name_colours(rows["name"].dropna()) if by == "kernels" else None
         longest = 2000 if len(rows) <= 100 and interactive else 200
         return table(rows, colours=colours, interactive=interactive, limit=limit, text_limit=longest)

@@ -11,14 +11,13 @@ from rcpnb.core import units
 from rcpnb.core.analyses.sweep import fastest, is_clear
 from rcpnb.core.variants import AXES, size_text
 from rcpnb.widgets.markup import clipped, figures, heading, join, note
-from rcpnb.widgets.table import table
+from rcpnb.widgets.table import metered, table
 from rcpnb.widgets.theme import ACCENT, BAD, GOOD
 from rcpnb.widgets.view import View
 
 _TITLES = {"local_size": "Local size", "global_size": "Global size", "duration_ns": "Time", "speedup": "Speed-up"}
 _MOST_STATIC_ROWS, _MOST_REASONS = 12, 6
 _LEAST_FOR_A_MAP, _MOST_MAP_LINES = 9, 16
-_METER = Markup('<span class="rcpnb-meter"><i style="width:{:.0f}%"></i></span><span class="rcpnb-share">{}</span>')
 _METHOD = "Times are medians of runs in turns on the captured inputs. The spread is the range of their middle half."
 
 
@@ -101,7 +100,7 @@ class SweepView(View):
             self._in_words(ran)[columns].dropna(axis="columns", how="all"),
             titles=_TITLES | {"outputs_match": "Outputs"},
             formats={
-                "speedup": lambda value: _METER.format(100 * value / most, _times(value)),
+                "speedup": lambda value: metered(100 * value / most, _times(value)),
                 "outputs_match": lambda same: "match" if same else Markup('<b style="color:{}">differ</b>').format(BAD),
             },
             interactive=interactive,

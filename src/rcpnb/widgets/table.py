@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from rcpnb.core import units
 from rcpnb.core.kernel_names import short_name
-from rcpnb.widgets.markup import clipped, component, join, note
+from rcpnb.widgets.markup import clipped, component, join, meter, note
 
 Format = Callable[[Any], str]
 _TABLE = Markup(
@@ -71,14 +71,13 @@ def title_of(column: str) -> str:
 
 def format_of(column: str) -> Format:
     if column == "share_pct":
-        return _share
+        return lambda value: metered(value, units.percent(value))
     by_unit: dict[str, Format] = {"ns": units.duration, "bytes": units.size, "pct": units.percent, "line": str}
     return by_unit.get(column.rpartition("_")[2], _plain)
 
 
-def _share(value: Any) -> Markup:
-    meter = Markup('<span class="rcpnb-meter"><i style="width:{0}"></i></span><span class="rcpnb-share">{0}</span>')
-    return meter.format(units.percent(value))
+def metered(percent: float, text: str) -> Markup:
+    return meter(percent) + Markup('<span class="rcpnb-share">{}</span>').format(text)
 
 
 def _plain(value: Any) -> str:

@@ -11,9 +11,11 @@ from rcpnb.core.kernel_names import short_name
 from rcpnb.core.trace import Trace
 from rcpnb.widgets.budget_bar import parts_text
 from rcpnb.widgets.headline import Headline
-from rcpnb.widgets.markup import clipped
+from rcpnb.widgets.losses import warning_lines
 
-_TOP, _MOST_WARNINGS = 10, 12
+_TOP = 10
+_TOO_LARGE = "Findings are not looked for in so large a profile. Open a part, as in rcpnb.load(path, end_s=2)."
+_TOO_MANY_CALLS = "Findings take a while for so many calls, so they are left to p.findings and the report's tab."
 
 
 def text_report(trace: Trace) -> str:
@@ -24,8 +26,10 @@ def headline_text(headline: Headline) -> str:
     lines = [headline.bottleneck, parts_text(headline.budget)] if headline.bottleneck else []
     if advice := headline.findings and headline.findings.dearest_text():
         lines.append(advice)
+    if headline.bottleneck and not headline.findings:
+        lines.append(_TOO_LARGE if headline.trace.is_large else _TOO_MANY_CALLS)
     lines += filter(None, [headline.imbalance])
-    lines += [_figures(headline), *(f"Warning: {warning}" for warning in first_warnings(headline.warnings))]
+    lines += [_figures(headline), *warning_lines(headline.warnings)]
     if len(headline.kernels):
         lines.append(rendered(_top_kernels(headline)))
     return "\n".join(lines)
@@ -36,13 +40,6 @@ def rendered(table: Table) -> str:
     with console.capture() as captured:
         console.print(table)
     return "\n".join(line.rstrip() for line in captured.get().splitlines())
-
-
-def first_warnings(warnings: list[str]) -> list[str]:
-    """Few and short enough for a saved notebook."""
-    more = len(warnings) - _MOST_WARNINGS
-    rest = [f'{more:,} more are in the profile\'s info["warnings"].'] if more > 0 else []
-    return [clipped(warning, 600) for warning in warnings[:_MOST_WARNINGS]] + rest
 
 
 def _figures(headline: Headline) -> str:

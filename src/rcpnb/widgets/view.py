@@ -11,12 +11,11 @@ from typing import Any
 from markupsafe import Markup
 
 from rcpnb.core.paths import user_path
-from rcpnb.widgets import bundle, lifetime
-from rcpnb.widgets.markup import note
+from rcpnb.widgets import lifetime
 from rcpnb.widgets.shell import write_html
+from rcpnb.widgets.static_copy import static_copy
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
-_WHY_STATIC = "This is a static copy. To interact, run the cell in Jupyter with anywidget installed."
 
 
 class View(ABC):
@@ -85,7 +84,4 @@ class View(ABC):
         publish_display_data({_WIDGET: data[_WIDGET], "text/html": "", "text/plain": ""}, metadata)
         lifetime.keep(self, kernel)
         self._complete()
-        static = Markup('<div class="rcpnb rcpnb-static"><style>{}</style>\n{}\n{}</div>').format(
-            Markup(" ".join(bundle.asset("static.css").split())), self._static(), note(_WHY_STATIC)
-        )
-        publish_display_data({"text/html": str(static), "text/plain": self._text()})
+        publish_display_data({"text/html": static_copy(self._static()), "text/plain": self._text()})

@@ -1,6 +1,5 @@
 """The rows of all tables with times, under one numbering."""
 
-import zlib
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -23,7 +22,13 @@ _SHADES = {
     "markers": ("#dcc9a6", "#d0b98f", "#e6d8bd"),
 }
 #: Frames name colours by their place here.
-COLOURS = ("#88888840", "#f0766a", *theme.PALETTE, *(shade for shades in _SHADES.values() for shade in shades))
+COLOURS = (
+    "#88888840",
+    "#f0766a",
+    *theme.PALETTE,
+    *theme.MUTED,
+    *(shade for shades in _SHADES.values() for shade in shades),
+)
 DIMMED, _FAILED = 0, 1
 
 
@@ -33,6 +38,7 @@ class Events:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.counter_facts = cache(Counters({"": trace}).facts)
+        self.kernel_colours = theme.kernel_colours(trace)
         # Shallow copies, so that sorting a table in place later does not renumber the events.
         self.tables = {name: trace.table(name).copy(deep=False) for name in TABLES}
         edges = np.cumsum([0, *map(len, self.tables.values())]).tolist()
@@ -46,7 +52,7 @@ class Events:
             column = frame["name"].astype("category").cat
             labels = ["(unnamed)", *map(str, column.categories)]
             np.add(column.codes.to_numpy(), len(self.names) + 1, out=self.name_of[own], dtype=np.int32)
-            self.colour_of[own] = np.roll(_colours(table, labels), -1)[column.codes.to_numpy()]
+            self.colour_of[own] = np.roll(self._colours(table, labels), -1)[column.codes.to_numpy()]
             self.names += labels
         self.colour_of[self.first["calls"] : self.first["markers"]][failed_calls(self.tables["calls"])] = _FAILED
 
@@ -66,6 +72,13 @@ class Events:
         found = self.tables["calls"].index.get_indexer(pd.Index(self.tables[table]["call"].array[positions].fillna(-1)))
         return np.where(found < 0, -1, found + self.first["calls"])
 
+    def _colours(self, table: str, labels: list[str]) -> NDArray[np.uint8]:
+        if table == "kernels":
+            chosen = [self.kernel_colours.get(label, _SHADES["commands"][0]) for label in labels]
+        else:
+            chosen = [theme.shade_of(label, _SHADES[table]) for label in labels]
+        return np.array([COLOURS.index(colour) for colour in chosen], np.uint8)
+
 
 def failed_calls(calls: pd.DataFrame) -> NDArray[np.bool_]:
     status = calls["status"].astype("category").cat
@@ -73,12 +86,3 @@ def failed_calls(calls: pd.DataFrame) -> NDArray[np.bool_]:
     failing = [not str(name).endswith(harmless) for name in status.categories]
     failed: NDArray[np.bool_] = np.array([*failing, False])[status.codes.to_numpy()]
     return failed
-
-
-def _colours(table: str, labels: list[str]) -> NDArray[np.uint8]:
-    if table == "kernels":
-        chosen = [_SHADES["commands"][0], *map(theme.name_colours(labels[1:]).__getitem__, labels[1:])]
-    else:
-        shades = _SHADES[table]
-        chosen = [shades[zlib.crc32(label.encode(errors="replace")) % len(shades)] for label in labels]
-    return np.array([COLOURS.index(colour) for colour in chosen], np.uint8)

@@ -11,6 +11,7 @@ from rcpnb.core.analyses.counter_comparison import CounterFacts
 from rcpnb.core.tables import COMMAND_TABLES
 from rcpnb.core.trace import Trace
 from rcpnb.widgets.counter_table import quantity
+from rcpnb.widgets.listing import quoted_line
 from rcpnb.widgets.markup import clipped
 from rcpnb.widgets.occupancy_case import limiter_words
 from rcpnb.widgets.table import format_of, title_of
@@ -50,9 +51,8 @@ def sections(events: Events, table: str, row: dict[Any, Any]) -> Sections:
             own[title] = " × ".join(sizes)
     if "file" in known and "line" in known:
         own["Source"] = f"{known['file']}, line {known['line']}"
-        lines = events.trace.sources.get(known["file"], "").split("\n")
-        if code := "".join(lines[int(known["line"]) - 1 : int(known["line"])]).strip():
-            own["Code"] = clipped(code, 200)
+        if code := quoted_line(events.trace, known["file"], int(known["line"])):
+            own["Code"] = code
     counters = {name.removeprefix(_COUNTER): value for name, value in known.items() if name.startswith(_COUNTER)}
     usage = {title_of(name): format_of(name)(known[name]) for name in _OCCUPANCY if name in known}
     if "limiters" in known:

@@ -76,7 +76,7 @@ def _marks(drawn: dict[str, Any], pixels: int) -> Iterator[str]:
     for row, start, end, height, colour in zip(
         *map(bars.get, ("row", "start", "end", "height", "colour")), strict=True
     ):
-        half, x = max(round(height * 8), 1), min(int(start * scale), pixels - 1)
+        half, x = max(round(height * 8), 1), min(round(start * scale), pixels - 1)
         length = max(round(end * scale) - x, 1)
         strokes[colour, True, half * 2].add(f"M{x} {row * _ROW + 18 - half}h{length - (length > 5)}")
     yield f'<g transform="translate({_LEFT} {_TOP}) scale({_WIDTH / pixels:g} 1)">'

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from rcpnb.core import units
 from rcpnb.core.analyses.summary import statistics
 from rcpnb.core.errors import OptionError
-from rcpnb.widgets import markup, theme
+from rcpnb.widgets import markup
 from rcpnb.widgets.table import table as html_table
 from rcpnb.widgets.timeline.events import TABLES, Events, Numbers
 
@@ -71,5 +71,4 @@ def selection_summary(events: Events, chosen: Numbers) -> Markup:
     if not parts:
         return said
     rows = pd.concat(parts)[["name", "kind", "count", "total_ns", "mean_ns", "max_ns"]]
-    colours = theme.name_colours(events.trace.kernels["name"].cat.categories)
-    return said + html_table(rows, colours=colours, limit=500, text_limit=300)
+    return said + html_table(rows, colours=events.kernel_colours, limit=500, text_limit=300)

@@ -8,7 +8,8 @@ from markupsafe import Markup
 from rcpnb.core import units
 from rcpnb.core.analyses.summary import summary
 from rcpnb.core.trace import Trace
-from rcpnb.widgets import markup, theme
+from rcpnb.widgets import markup
+from rcpnb.widgets.losses import losses, warning_lines, warning_notes
 from rcpnb.widgets.table import table
 from rcpnb.widgets.timeline import frames
 from rcpnb.widgets.timeline.embedded import embed
@@ -36,7 +37,7 @@ class TimelineView(View):
     def __init__(self, trace: Trace, *, alone: bool = True) -> None:
         """In a report it is not ``alone``, and leaves the warnings and the table of kernels to that."""
         self._trace, self._alone = trace, alone
-        self._warnings: list[str] = trace.info["warnings"] if alone else []
+        self._warnings = losses(trace) if alone else []
         self._selected: Numbers = _NONE
         self._selected_focus: Focus | None = None
         self._searched: tuple[tuple[str, bool], Focus] | None = None
@@ -68,16 +69,15 @@ class TimelineView(View):
         tracks = self._tracks
         drawn = units.counted(tracks.events.count - tracks.untimed, "event")
         said = f"Timeline of {drawn} over {units.duration(tracks.span_ns)}" if tracks.lanes else self._why_empty()
-        return "\n".join([said, *(f"Warning: {warning}" for warning in self._warnings)])
+        return "\n".join([said, *warning_lines(self._warnings)])
 
     def _static(self) -> Markup:
         tracks = self._tracks
-        drawn = self._with_notes(tracks.lanes and markup.picture(timeline_svg(tracks), "Timeline of the whole run"))
+        drawn = self._with_notes(tracks.lanes and markup.picture(timeline_svg(tracks), "Timeline"))
         if not self._alone or self._trace.kernels.empty:
             return drawn
         kernels = summary(self._trace, "kernels").reset_index()[["name", "count", "total_ns", "mean_ns"]]
-        colours = theme.name_colours(self._trace.kernels["name"].cat.categories)
-        return drawn + table(kernels, colours=colours, interactive=False, limit=5, text_limit=300)
+        return drawn + table(kernels, colours=tracks.events.kernel_colours, interactive=False, limit=5, text_limit=300)
 
     def _offline(self) -> Markup:
         if not self._tracks.lanes:
@@ -127,8 +127,7 @@ class TimelineView(View):
         }
 
     def _with_notes(self, drawn: Any) -> Markup:
-        parts = [markup.note(markup.clipped(warning, 600), "warning") for warning in self._warnings[:8]]
-        parts.append(drawn or markup.note(self._why_empty(), "empty"))
+        parts = [warning_notes(self._warnings), drawn or markup.note(self._why_empty(), "empty")]
         if drawn and (untimed := self._tracks.untimed):
             parts.append(markup.note(f"Not drawn, for lack of usable times: {units.counted(untimed, 'event')}."))
         return markup.join(parts)

@@ -28,9 +28,7 @@ function themeModel(model, Models, { text, font }) {
     [`${prefix}text_color`]: text, [`${prefix}text_font`]: font, [`${prefix}text_font_size`]: size,
     [`${prefix}text_alpha`]: alpha, [`${prefix}text_font_style`]: style,
   });
-  if (model instanceof Models.Plot) {
-    model.setv({ background_fill_color: null, border_fill_color: null, outline_line_color: null });
-  } else if (model instanceof Models.Axis) {
+  if (model instanceof Models.Axis) {
     model.setv({
       ...lettering("major_label_", "11px", 0.75), ...lettering("axis_label_", "11px", 0.75),
       axis_line_color: text, axis_line_alpha: 0.3, major_tick_line_color: text, major_tick_line_alpha: 0.3,
@@ -40,8 +38,6 @@ function themeModel(model, Models, { text, font }) {
     if (model.grid_line_color !== null) model.setv({ grid_line_color: text, grid_line_alpha: 0.1 });
   } else if (model instanceof Models.Title) {
     model.setv(lettering("", "12px", 1, "bold"));
-  } else if (model instanceof Models.Legend) {
-    model.setv({ ...lettering("label_", "11px", 0.85), background_fill_alpha: 0, border_line_color: null });
   }
 }
 

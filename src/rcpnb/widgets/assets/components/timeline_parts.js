@@ -7,11 +7,11 @@ const TIMELINE_LAYOUT = `
   <span class="rcpnb-status" data-part="status" role="status"></span>
   <button class="rcpnb-button" data-part="zoomIn" title="Zoom in (W)">+</button>
   <button class="rcpnb-button" data-part="zoomOut" title="Zoom out (S)">−</button>
-  <button class="rcpnb-button" data-part="whole" title="Show the whole run (0)">Whole run</button>
+  <button class="rcpnb-button" data-part="whole" title="Zoom all the way out (0)">Show all</button>
 </div>
 <div class="rcpnb-tracks" data-part="scroller" tabindex="0" data-lm-suppress-shortcuts="true" aria-label="Timeline">
   <div class="rcpnb-tracks-head">
-    <span class="rcpnb-hint">Whole run</span>
+    <span class="rcpnb-hint">Overview</span>
     <div class="rcpnb-overview" data-part="overview">
       <svg preserveAspectRatio="none"><path/></svg><div class="rcpnb-window" data-part="window"></div>
     </div>
