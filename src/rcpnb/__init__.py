@@ -1,4 +1,8 @@
-"""A GPU profiler that lives in Jupyter. Only the names listed here are public."""
+"""A GPU profiler that lives in Jupyter.
+
+In a notebook, run ``%load_ext rcpnb`` and put ``%%gpuprof p`` on a cell. Elsewhere, write
+``with rcpnb.profile() as p:``, or ``p = rcpnb.launch(argv)``. Only the names in ``__all__`` are public.
+"""
 
 from importlib import metadata as _metadata
 from typing import TYPE_CHECKING

@@ -42,6 +42,18 @@ def test_the_doctor_says_what_to_install(monkeypatch, capsys):
     assert "pocl-opencl-icd" in printed
 
 
+def test_the_doctor_fails_without_any_device_but_asks_for_no_other_vendors_software(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(health, "opencl_devices", list)
+    monkeypatch.setattr(health, "has_nvidia_driver", bool)
+    monkeypatch.setattr(health, "hsa_health", lambda: (False, ""))
+    monkeypatch.setattr(health, "_AMD_DEVICE", tmp_path / "absent")
+
+    assert main(["doctor"]) == 1
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines() if line.startswith("missing")] == [
+        "OpenCL:"
+    ]
+
+
 def test_a_saved_profile_is_reported_and_converted(bench, tmp_path, capsys):
     with rcpnb.profile() as p:
         bench.run("scale", 2)

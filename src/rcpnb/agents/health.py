@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from rcpnb.agents.counters.amd.source import health as amd_health
+from rcpnb.agents.counters.cuda.source import cuda_devices
 from rcpnb.agents.counters.listing import available_counters
 from rcpnb.agents.hsa import hsa_health
 from rcpnb.agents.library import library
@@ -22,6 +24,7 @@ NO_DEVICE = (
     "or rcpnb's `cpu` extra (`pip install 'pyopencl[pocl]'`)."
 )
 
+_AMD_DEVICE = Path("/dev/kfd")
 _LIST_DEVICES = """
 import json, pyopencl as cl
 print(json.dumps([f"{d.name.strip()} ({p.name}, {d.driver_version})"
@@ -34,34 +37,45 @@ class Check:
     subject: str
     works: bool
     detail: str
-    #: Whether nothing can be recorded without it.
-    essential: bool = False
+    #: False where the machine lacks the hardware, so that there is nothing to mend.
+    applies: bool = True
 
 
 def checks() -> Iterator[Check]:
+    recording = _recording_check()
+    yield recording
+    devices, has_amd_driver = opencl_devices(), _AMD_DEVICE.exists()
+    yield Check("OpenCL", bool(devices), "; ".join(devices) or NO_DEVICE)
+    yield _cuda_check() if has_nvidia_driver() else Check("CUDA", False, "There is no NVIDIA driver.", applies=False)
+    if recording.works:
+        yield Check("HSA", *hsa_health(), applies=has_amd_driver)
+    if devices or has_nvidia_driver():
+        yield from _counter_checks()
+    yield Check("AMD counters", *amd_health(), applies=has_amd_driver)
+
+
+def can_record(found: Iterable[Check]) -> bool:
+    working = {check.subject for check in found if check.works}
+    return "Recording" in working and not working.isdisjoint({"OpenCL", "CUDA", "HSA"})
+
+
+def _recording_check() -> Check:
     try:
         library()
         Workspace(Options()).remove()
-        yield Check("Recording", True, "the native agents load, and can write their working files")
-        yield Check("HSA", *hsa_health())
     except RcpnbError as error:
-        yield Check("Recording", False, str(error), essential=True)
-    devices = opencl_devices()
-    yield Check("OpenCL", bool(devices), "; ".join(devices) or NO_DEVICE)
-    if has_nvidia_driver():
-        yield _cuda_check()
-    if devices or has_nvidia_driver():
-        yield from _counter_checks()
-    yield Check("AMD counters", *amd_health())
+        return Check("Recording", False, str(error))
+    return Check("Recording", True, "The native agents load, and can write their working files.")
 
 
 def _cuda_check() -> Check:
     try:
-        driver = Driver()
-        names = [driver.name(device) for device in range(driver.number("cuDeviceGetCount"))]
-        return Check("CUDA", True, f"{'; '.join(names)}, with {load_cupti(driver.cuda_major())._name}")
+        cupti = load_cupti(Driver().cuda_major())
     except RcpnbError as error:
         return Check("CUDA", False, str(error))
+    if names := "; ".join(device.name for device in cuda_devices()):
+        return Check("CUDA", True, f"{names}, with {cupti._name}")
+    return Check("CUDA", False, "The driver sees no GPU. Check CUDA_VISIBLE_DEVICES, and run `nvidia-smi`.")
 
 
 def _counter_checks() -> Iterator[Check]:
@@ -72,8 +86,9 @@ def _counter_checks() -> Iterator[Check]:
         return
     for source, counters in listed.drop_duplicates(["source", "name"]).groupby("source", sort=False):
         reasons = counters["reason"].dropna()
-        detail = f"{len(counters) - len(reasons):,} of {len(counters):,} can be measured."
-        yield Check(f"Counters from {source}", len(reasons) < len(counters), " ".join([detail, *reasons[:1]]))
+        usable = len(counters) - len(reasons)
+        detail = f"{usable:,} of {len(counters):,} can be measured." + " Of the rest:" * (0 < usable < len(counters))
+        yield Check(f"Counters from {source}", usable > 0, " ".join([detail, *reasons[:1]]))
 
 
 def opencl_devices() -> list[str]:

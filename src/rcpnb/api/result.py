@@ -1,6 +1,6 @@
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 class Profile:
     """One recorded or loaded run. Show it for the report; its tables are pandas DataFrames.
 
-    Get one from ``%%gpuprof``, ``rcpnb.profile``, ``rcpnb.launch`` or ``rcpnb.load``.
+    Get one from ``%%gpuprof``, ``rcpnb.profile``, ``rcpnb.launch`` or ``rcpnb.load``. The main tables are ``kernels``,
+    ``transfers``, ``calls`` and ``findings``. Times are integer nanoseconds on one clock, and unknown is ``<NA>``.
     """
 
     def __init__(self, _trace: Trace | None) -> None:
@@ -49,12 +50,12 @@ class Profile:
 
     @property
     def kernels(self) -> pd.DataFrame:
-        """Dispatches that the runtime accepted, in launch order."""
+        """Dispatches that the runtime accepted, in launch order. ``call`` is a row of ``calls``."""
         return self._trace.kernels
 
     @property
     def transfers(self) -> pd.DataFrame:
-        """Copies, maps, fills and migrations."""
+        """Copies, maps, fills and migrations, with their ``direction`` and ``bytes``."""
         return self._trace.transfers
 
     @property
@@ -64,12 +65,12 @@ class Profile:
 
     @property
     def markers(self) -> pd.DataFrame:
-        """Named ranges."""
+        """The ranges named by ``rcpnb.marker``, NVTX or the C library."""
         return self._trace.markers
 
     @property
     def counters(self) -> pd.DataFrame:
-        """A column for each counter, indexed like ``kernels``."""
+        """A column for each counter, indexed like ``kernels``. Empty unless ``counters`` were asked for."""
         return self._trace.counters
 
     @property
@@ -84,7 +85,7 @@ class Profile:
 
     @property
     def findings(self) -> pd.DataFrame:
-        """Errors, warnings and advice."""
+        """What to fix, on which ``line``, and its ``cost_ns``: errors first, then the dearest."""
         return ensure_findings(self._trace)
 
     @property
@@ -103,7 +104,10 @@ class Profile:
         return self._trace.info
 
     def summary(self, by: str = "kernels") -> pd.DataFrame:
-        """Time by ``kernels``, ``calls``, ``transfers``, ``contexts``, ``markers`` or ``lines``."""
+        """``count``, ``total_ns``, ``mean_ns``, ``min_ns``, ``max_ns`` and ``share_pct``, largest total first.
+
+        ``by`` is "kernels", "calls", "transfers", "markers", "lines" or "contexts".
+        """
         return summary(self._trace, by)
 
     def budget(self) -> "pd.Series[int]":
@@ -134,16 +138,17 @@ class Profile:
 
     def counter_view(
         self,
-        items: Any = None,
+        items: "str | int | Iterable[str | int] | pd.DataFrame | None" = None,
         *,
         by: str | None = None,
-        baseline: Any = None,
+        baseline: str | int | None = None,
         counter: str | None = None,
         others: "Mapping[str, Profile] | None" = None,
     ) -> "CounterView":
         """Counters side by side, ``by`` "kernels", "dispatches", "passes" or "profiles".
 
-        ``items`` and ``baseline`` are names or rows. ``others`` are more profiles, by their labels.
+        ``items`` and ``baseline`` are names or rows. ``others`` are more profiles, by their labels. ``counter`` is
+        the one to chart. The view's ``values`` has the figures.
         """
         from rcpnb.widgets.counter_view import CounterView
 
@@ -183,7 +188,11 @@ class Profile:
         return RankView(self._trace)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the format that the suffix names, replacing an earlier profile in one step."""
+        """Write the format that the suffix names, replacing an earlier profile in one step.
+
+        ``.rcpnb`` keeps everything, ``.html`` is the report as one offline page, and ``.json`` is for Perfetto.
+        ``.atp``, ``.csv`` and ``.occupancy`` are rcprof's.
+        """
         target = user_path(path)
         writer_for(target)(self._trace, target)
 

@@ -41,7 +41,7 @@ energy = cl_array.sum(x * x).get()
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", type=Path, default=Path("rcpnb-demo.html"), help="(rcpnb-demo.html)")
+    parser.add_argument("-o", "--output", type=Path, default=Path("rcpnb-demo.html"), help="the page (rcpnb-demo.html)")
     parser.add_argument("--lab", action="store_true", help="open the quick-start notebook in JupyterLab instead")
 
 
@@ -66,7 +66,7 @@ def _run_cell(output: Path) -> int:
     if not shell.run_cell(cell, store_history=True).success:
         return 1
     shell.user_ns["p"].save(output)
-    print(f"\nThe full report is in {output}")
+    print(f"\nThe full report is in {output.resolve()}. Open it in a browser.")
     return 0
 
 

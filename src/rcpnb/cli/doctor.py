@@ -2,7 +2,7 @@
 
 import argparse
 
-from rcpnb.agents.health import checks
+from rcpnb.agents.health import can_record, checks
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -10,8 +10,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(parsed: argparse.Namespace) -> int:
-    status = 0
+    found = []
     for check in checks():
-        print(f"{'ok' if check.works else 'missing':8}{check.subject}: {check.detail}")
-        status |= check.essential and not check.works
-    return status
+        state = "ok" if check.works else "missing" if check.applies else "n/a"
+        print(f"{state:8}{check.subject}: {check.detail}")
+        found.append(check)
+    return 0 if can_record(found) else 1
