@@ -14,22 +14,12 @@ namespace {
 
 struct Known {
   std::mutex mutex;  // never held across a driver call
-  std::unordered_map<Handle, Id> kernel_names, devices;
+  std::unordered_map<Handle, Id> devices;
   std::unordered_multimap<const void*, uint64_t> bytes_to_write_back;
   std::map<uintptr_t, uint64_t> svm_sizes;
 };
 ProcessState<Known> known;
 std::atomic<bool> saw_all_allocations{false};
-
-template <typename Make>
-Id cached(std::unordered_map<Handle, Id>& ids, Handle handle, Make make) {
-  std::unique_lock lock(known->mutex);
-  if (const auto found = ids.find(handle); found != ids.end()) return found->second;
-  lock.unlock();
-  const Id id = make();
-  lock.lock();
-  return id ? ids[handle] = id : 0;
-}
 
 Id note_device(const Table& cl, ThreadLog& log, Handle device) {
   const Id id = log.new_id();
@@ -60,6 +50,15 @@ Id note_device(const Table& cl, ThreadLog& log, Handle device) {
   return id;
 }
 
+Id device_id(const Table& cl, ThreadLog& log, Handle device) {
+  std::unique_lock lock(known->mutex);
+  if (const auto found = known->devices.find(device); found != known->devices.end()) return found->second;
+  lock.unlock();
+  const Id id = note_device(cl, log, device);
+  lock.lock();
+  return known->devices[device] = id;
+}
+
 bool is_svm(const void* pointer) {
   const std::lock_guard lock(known->mutex);
   auto after = known->svm_sizes.upper_bound(word(pointer));
@@ -76,9 +75,9 @@ CommandRecord migrated(uint64_t flags, uint64_t bytes) {
 CommandRecord kernel(const Table& cl, ThreadLog& log, Handle kernel, uint32_t dimensions, const uint64_t* global, const uint64_t* local, Handle device) {
   CommandRecord command;
   command.kind = CommandKind::kernel;
-  command.name = cached(known->kernel_names, kernel,
-                        [&] { return log.intern(query_text(cl.clGetKernelInfo, kernel, CL_KERNEL_FUNCTION_NAME)); });
-  command.bytes = resources::of(cl, log, kernel, command.name, device);  // a kernel has no bytes of its own
+  const resources::Noted noted = resources::of(cl, log, kernel, device);
+  command.name = noted.name;
+  command.bytes = noted.resources;  // a kernel has no bytes of its own
   for (uint32_t axis = 0; axis < 3; ++axis) {
     command.global[axis] = axis >= dimensions ? 1 : global ? global[axis] : 0;
     if (local) command.local[axis] = axis < dimensions ? static_cast<uint32_t>(local[axis]) : 1;
@@ -143,10 +142,10 @@ uint64_t image_bytes(const Table& cl, Handle image, const uint64_t* region) {
 Id queue(const Table& cl, Handle queue, Handle context, Handle device, bool out_of_order) {
   ThreadLog* log = ThreadLog::current();
   if (!log) return 0;
-  const Id device_id = cached(known->devices, device, [&] { return note_device(cl, *log, device); });
+  const Id noted_device = device_id(cl, *log, device);
   const Id id = log->new_id();
   log->note(id, "is", "queue");
-  log->note(id, "device", device_id);
+  log->note(id, "device", noted_device);
   log->note(id, "handle", word(queue));
   log->note(id, "context_handle", word(context));
   log->note(id, "out_of_order", out_of_order);
@@ -156,12 +155,6 @@ Id queue(const Table& cl, Handle queue, Handle context, Handle device, bool out_
 std::string platform_name(const Table& cl, Handle device) {
   const auto platform = query<Handle>(cl.clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
   return platform ? query_text(cl.clGetPlatformInfo, platform, CL_PLATFORM_NAME) : "";
-}
-
-void forget_kernels(const Handle* kernels, size_t count) {
-  resources::forget_kernels(kernels, count);
-  const std::lock_guard lock(known->mutex);
-  for (size_t index = 0; index < count; ++index) known->kernel_names.erase(kernels[index]);
 }
 
 void note_svm(const void* pointer, uint64_t size) {
@@ -177,7 +170,6 @@ void forget_svm(const Handle* pointers, size_t count) {
 void reset(bool saw_everything) {
   resources::reset();
   const std::lock_guard lock(known->mutex);
-  known->kernel_names.clear();
   known->devices.clear();
   known->bytes_to_write_back.clear();
   known->svm_sizes.clear();

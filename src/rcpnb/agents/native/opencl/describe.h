@@ -24,8 +24,6 @@ uint64_t image_bytes(const Table& cl, Handle image, const uint64_t* region);
 Id queue(const Table& cl, Handle queue, Handle context, Handle device, bool out_of_order);
 std::string platform_name(const Table& cl, Handle device);
 
-// A new object may have the address of a dead one.
-void forget_kernels(const Handle* kernels, size_t count);
 void note_svm(const void* pointer, uint64_t size);
 void forget_svm(const Handle* pointers, size_t count);
 

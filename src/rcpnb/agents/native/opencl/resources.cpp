@@ -35,7 +35,7 @@ struct Device {
 struct LastDispatch {
   Handle device;
   Facts facts;
-  Id note;
+  Noted noted;
 };
 
 struct Known {
@@ -117,11 +117,15 @@ Id note_program(const Table& cl, ThreadLog& log, Handle kernel, Handle device, I
   });
 }
 
-Facts examine_kernel(const Table& cl, ThreadLog& log, Handle kernel, Id name, Handle handle) {
+Id name_of(const Table& cl, ThreadLog& log, Handle kernel) {
+  return log.intern(query_text(cl.clGetKernelInfo, kernel, CL_KERNEL_FUNCTION_NAME));
+}
+
+Facts examine_kernel(const Table& cl, ThreadLog& log, Handle kernel, Handle handle) {
   const Device device = once(known->devices, handle, [&] { return examine_device(cl, log, handle); });
   Facts facts;
   facts.fill(kUnknown);
-  facts[kName] = name;
+  facts[kName] = name_of(cl, log, kernel);
   if (!device.architecture) return facts;
   facts[kArchitecture] = device.architecture;
   facts[kLargestGroup] = kernel_number(cl.clGetKernelWorkGroupInfo, kernel, handle, kKernelWorkGroupSize);
@@ -145,22 +149,22 @@ Id note_facts(ThreadLog& log, const Facts& facts) {
 
 }  // namespace
 
-Id of(const Table& cl, ThreadLog& log, Handle kernel, Id name, Handle device) {
-  if (!device) return 0;
+Noted of(const Table& cl, ThreadLog& log, Handle kernel, Handle device) {
+  if (!device) return {name_of(cl, log, kernel), 0};
   // This includes the local arguments, even those that were set before we attached.
   const uint64_t local_memory = kernel_number(cl.clGetKernelWorkGroupInfo, kernel, device, kKernelLocalMemSize);
   std::unique_lock lock(known->mutex);
   const auto last = known->kernels.find(kernel);
   const bool seen = last != known->kernels.end() && last->second.device == device;
-  if (seen && last->second.facts[kLocalMemory] == local_memory) return last->second.note;
+  if (seen && last->second.facts[kLocalMemory] == local_memory) return last->second.noted;
   Facts facts = seen ? last->second.facts : Facts{};
   lock.unlock();
-  if (!seen) facts = examine_kernel(cl, log, kernel, name, device);
+  if (!seen) facts = examine_kernel(cl, log, kernel, device);
   facts[kLocalMemory] = local_memory;
-  const Id note = once(known->notes, facts, [&] { return note_facts(log, facts); });
+  const Noted noted{static_cast<Id>(facts[kName]), once(known->notes, facts, [&] { return note_facts(log, facts); })};
   lock.lock();
-  known->kernels[kernel] = {device, facts, note};
-  return note;
+  if (noted.name) known->kernels[kernel] = {device, facts, noted};  // a full disk may have room later
+  return noted;
 }
 
 void forget_kernels(const Handle* kernels, size_t count) {

@@ -1,4 +1,4 @@
-// Notes what a dispatch asks of a compute unit, from which its occupancy is calculated afterwards.
+// Notes a dispatch's kernel, and what it asks of a compute unit, from which its occupancy is calculated afterwards.
 #pragma once
 
 #include "opencl_table.h"
@@ -6,9 +6,13 @@
 
 namespace rcpnb::opencl::resources {
 
-// The note for the kernel as its arguments now stand. Dispatches that are alike share one. 0 if unknown.
-Id of(const Table& cl, ThreadLog& log, Handle kernel, Id name, Handle device);
+struct Noted {
+  Id name;
+  Id resources;  // as the kernel's arguments now stand; dispatches that are alike share one. 0 if unknown
+};
+Noted of(const Table& cl, ThreadLog& log, Handle kernel, Handle device);
 
+// A new kernel may have the address of a dead one.
 void forget_kernels(const Handle* kernels, size_t count);
 void reset();
 void forget_after_fork();

@@ -9,6 +9,7 @@
 #include "opencl/hooks.h"
 #include "opencl/query.h"
 #include "opencl/replay/dispatch.h"
+#include "opencl/resources.h"
 
 namespace rcpnb::opencl {
 
