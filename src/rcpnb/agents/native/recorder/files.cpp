@@ -29,6 +29,13 @@ bool may_grow_to(uint64_t size) {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
+// On tmpfs, older kernels give up at any signal that the program handles.
+bool reserve(int descriptor, size_t size) {
+  int error = EINTR;
+  while (error == EINTR) error = posix_fallocate(descriptor, 0, static_cast<off_t>(size));
+  return !error;
+}
+
 }  // namespace
 
 bool write_at(const std::string& path, uint64_t offset, const void* data, size_t size) {
@@ -48,8 +55,7 @@ void touch(const char* path) { const File file(path, O_CREAT); }
 void* map_new(const std::string& path, size_t size) {
   const File file(path.c_str(), O_CREAT | O_EXCL);
   if (file.descriptor < 0) return nullptr;
-  const bool reserved = may_grow_to(size) && posix_fallocate(file.descriptor, 0, static_cast<off_t>(size)) == 0;
-  void* address = reserved ? file.map(size) : nullptr;
+  void* address = may_grow_to(size) && reserve(file.descriptor, size) ? file.map(size) : nullptr;
   if (!address) unlink(path.c_str());
   return address;
 }
