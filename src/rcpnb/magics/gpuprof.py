@@ -15,7 +15,7 @@ from rcpnb.agents.launch import Launch
 from rcpnb.api.result import Profile
 from rcpnb.core.errors import RcpnbError
 from rcpnb.magics.cell import Delivery, ProfiledCell
-from rcpnb.magics.rewrite import python_body
+from rcpnb.magics.rewrite import python_body, show_magic_line
 from rcpnb.magics.syntax import CellRequest, HelpWanted, parse_cell_line, parse_program_line
 
 
@@ -66,9 +66,10 @@ class GpuprofMagics(Magics):
 
     def start(self, line: str) -> None:
         """Called by the first line of a rewritten cell."""
+        code_name = sys._getframe(1).f_code.co_filename
+        show_magic_line(code_name, line)
         with _as_usage_error():
-            profiled = ProfiledCell(self.shell, parse_cell_line(line))
-            profiled.finish_with_the_running_cell(sys._getframe(1).f_code.co_filename)
+            ProfiledCell(self.shell, parse_cell_line(line)).finish_with_the_running_cell(code_name)
 
     def _launch(self, line: str) -> Profile | None:
         request = parse_program_line(line)

@@ -5,6 +5,7 @@ numbers and the way errors fail a batch run. So the magic's line is instead repl
 starts recording, and the shell's own end-of-cell event stops it.
 """
 
+import linecache
 import re
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -12,9 +13,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from rcpnb.core.errors import OptionError
 from rcpnb.magics.syntax import HelpWanted, parse_cell_line
 
-MAGIC_LINE = re.compile(r"%%gpuprof(?:\s+(.*?))?\s*")
+_MAGIC_LINE = re.compile(r"%%gpuprof(?:\s+(.*?))?\s*")
 _START = "get_ipython().find_cell_magic('gpuprof').__self__.start({!r})\n"
-_STARTED = re.compile(re.escape(_START.partition("{")[0]) + r"(.*)\)\n")
+_SHOWN = "#: %%gpuprof"
 
 
 class CellRewriter:
@@ -22,7 +23,7 @@ class CellRewriter:
         self._shell = shell
 
     def __call__(self, lines: list[str]) -> list[str]:
-        match = MAGIC_LINE.fullmatch(lines[0]) if lines else None
+        match = _MAGIC_LINE.fullmatch(lines[0]) if lines else None
         if match is None or not self._runs_in_place(match[1] or ""):
             return lines
         return [_START.format(match[1] or ""), *python_body(self._shell, "".join(lines[1:])).splitlines(True)]
@@ -46,6 +47,13 @@ def python_body(shell: InteractiveShell, body: str) -> str:
     return "\n" * blank + python
 
 
+def show_magic_line(code_name: str, line: str) -> None:
+    """Has tracebacks show the magic in place of our call. As a comment, since they and ``inspect`` parse the text."""
+    lines = linecache.getlines(code_name)
+    if lines[:1] == [_START.format(line)]:
+        lines[0] = f"{_SHOWN} {line}".rstrip() + "\n"
+
+
 def as_typed(source: str) -> str:
     """A rewritten cell's source, with its magic line back."""
-    return _STARTED.sub(lambda match: f"%%gpuprof {match[1][1:-1]}".rstrip() + "\n", source, count=1)
+    return source[source.index("%") :] if source.startswith(_SHOWN) else source
