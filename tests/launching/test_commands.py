@@ -146,6 +146,15 @@ def test_rcprofs_file_names(given, expected):
     assert rcprof_path(given, ".atp") == Path(expected)
 
 
+def test_rcprof_passes_over_an_unknown_letter_among_joined_switches(capfd):
+    assert rcprof.main(["-ntzO", "-tojoined", "echo", "-tz"]) == 0
+
+    printed = capfd.readouterr()
+    assert printed.out == "-tz\n"
+    assert printed.err.count("passed over") == printed.err.count("no option -zO, in -ntzO") == 1
+    assert names_in(".") == ["joined.atp"]
+
+
 def test_rcprofs_exit_statuses(actor, capfd):
     assert rcprof.main(["-t", *actor("raise 15")]) == 15
     assert rcprof.main(actor()) == 1

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,20 @@ _LIMITS: dict[str, Any] = {"max_calls": 1_000_000, "max_kernels": 100_000}
 class _LenientParser(Parser):
     def unknown_flag(self, message: str) -> None:
         warn(f"{message} It was passed over.")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """In joined switches such as -tz, argparse refuses an unknown letter. The original dropped the rest."""
+        words = list(sys.argv[1:] if args is None else args)
+        short = {flag[1]: action.nargs for flag, action in self._option_string_actions.items() if len(flag) == 2}
+        switches = "".join(letter for letter, values in short.items() if values == 0)
+        joined = [re.fullmatch(f"(-[{switches}]+)([^{''.join(short)}].*)", word) for word in words]
+        known = [match[1] if match else word for match, word in zip(joined, words, strict=True)]
+        parsed, unknown = super().parse_known_args(known, namespace)
+        program_at = len(words) - len(parsed.command)
+        parsed.command = words[program_at:]
+        for match in filter(None, joined[:program_at]):
+            self.unknown_flag(f"{self.prog} has no option -{match[2]}, in {match[0]}.")
+        return parsed, unknown
 
 
 def build_parser() -> Parser:
