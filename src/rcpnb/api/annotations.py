@@ -15,7 +15,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class marker:
     """A named range of the calling thread's time, as a context manager or decorator."""
 
-    def __init__(self, name: str, group: str = "Default") -> None:
+    def __init__(self, name: str, *, group: str = "Default") -> None:
         if not isinstance(name, str) or not isinstance(group, str):
             raise OptionError('A marker\'s name and group are strings, as in @rcpnb.marker("solve").')
         self._texts = name.encode(errors="backslashreplace"), group.encode(errors="backslashreplace")

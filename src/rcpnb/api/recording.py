@@ -16,7 +16,7 @@ def profile(*, dask: object = None, **options: Any) -> Iterator[Profile]:
     """Profile this process until the ``with`` block ends, which fills the Profile.
 
     What to measure: ``counters``, ``replay``, ``kernels``, ``max_kernels``, ``capture``, ``kernel_code``.
-    What to record: ``max_calls``, ``exclude_apis``, ``collapse_polls``, ``call_sites``, ``return_codes``.
+    What to record: ``max_calls``, ``exclude_apis``, ``collapse_polls``, ``call_sites``, ``return_codes``, ``demangle``.
     When: ``start_disabled``, ``delay_s``, ``duration_s``, and ``wait_s`` for unfinished work at the end (10).
     ``session_name`` names the run. With a ``dask.distributed.Client`` as ``dask``, its workers are profiled too.
     """
