@@ -11,6 +11,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from rcpnb.agents.control import map_control
 from rcpnb.agents.library import installed_file
 from rcpnb.agents.program import Program
@@ -131,18 +133,23 @@ class Supervision:
             self._all_ended_within(_GRACE_S)
         deadline = time.monotonic() + _GRACE_S
         while self._supervisor.poll() is None and time.monotonic() < deadline:
-            for pid in _descendants(self._supervisor.pid):
-                with suppress(OSError):
-                    os.kill(pid, signal.SIGKILL)
+            for process in self._descendants():
+                with suppress(psutil.Error):
+                    process.kill()
             self._all_ended_within(_POLL_S)
 
     def _let_go(self) -> list[int]:
         if self._supervisor.poll() is not None:
             return []
-        still_running = _descendants(self._supervisor.pid)
+        still_running = sorted(process.pid for process in self._descendants())
         self._supervisor.kill()
         self._supervisor.wait()
         return still_running
+
+    def _descendants(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            return psutil.Process(self._supervisor.pid).children(recursive=True)
+        return []
 
 
 def _cure(error: int | None) -> str:
@@ -151,15 +158,3 @@ def _cure(error: int | None) -> str:
     if error == errno.ENOENT:
         return "The interpreter that it names is missing: check its #! line, and that it has no Windows line ends."
     return "Check that it runs by itself."
-
-
-def _descendants(ancestor: int) -> list[int]:
-    children: dict[int, list[int]] = {}
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            parent = (process / "stat").read_bytes().rpartition(b")")[2].split()[1]
-            children.setdefault(int(parent), []).append(int(process.name))
-    found = children.pop(ancestor, [])
-    for pid in found:
-        found += children.pop(pid, [])
-    return sorted(found)
