@@ -13,7 +13,7 @@ from rcpnb.agents.library import FOLDER_VARIABLE, library
 from rcpnb.agents.options import Options
 from rcpnb.agents.workspace import Workspace
 from rcpnb.core.errors import RecordingError
-from rcpnb.core.tables import EVENT_TABLES
+from rcpnb.core.storage.spans import last_time_ns
 from rcpnb.core.trace import Trace
 
 _WAIT_AFTER_INTERRUPT_S = 0.5
@@ -98,8 +98,7 @@ class Attachment:
 def _leave_out_collecting(trace: Trace, left_ns: int) -> None:
     """The run ends with the block or with its last command. Gathering the records afterwards is not the program's."""
     if trace.info["complete"]:
-        timed = (piece for name in EVENT_TABLES for piece in trace.pieces(name, ["end_ns"]))
-        last_ns = max([left_ns, *(int(piece["end_ns"].to_numpy(int, na_value=0).max(initial=0)) for piece in timed)])
+        last_ns = max(left_ns, last_time_ns(trace) or 0)
         trace.info["wall_ns"] = min(trace.info["wall_ns"], last_ns - trace.info["start_ns"])
 
 

@@ -10,6 +10,7 @@ from rcpnb.agents.options import FILTERED_APIS, Options
 from rcpnb.core.apis import API_NAMES, api
 from rcpnb.core.apis.hsa import POLLS as HSA_POLLS
 from rcpnb.core.records import layout
+from rcpnb.core.records.control import control_values
 from rcpnb.core.records.decode import CONTROL_FILE
 
 _POLLS = (
@@ -55,7 +56,7 @@ def write_control(folder: Path, options: Options) -> None:
 def map_control(folder: Path) -> Callable[[], dict[str, int]]:
     """Gives a function that reads the page's present values, even after the file is deleted."""
     page = np.memmap(folder / CONTROL_FILE, layout.CONTROL, "r", shape=1)
-    return lambda: dict(zip(layout.CONTROL.names or (), page[0].tolist(), strict=True))
+    return lambda: control_values(page[0])
 
 
 def _hsa_bits(options: Options) -> int:

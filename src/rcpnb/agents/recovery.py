@@ -7,21 +7,23 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from rcpnb.agents.control import map_control
+from rcpnb.agents.counters.options import CounterOptions
+from rcpnb.agents.counters.results import add_results
+from rcpnb.agents.counters.session import RESULTS_FILE
 from rcpnb.agents.launch import report_exit
 from rcpnb.agents.nvidia_registers import count_registers
-from rcpnb.agents.sources import keep_sources
+from rcpnb.agents.sources import keep_sources, restore_cells
 from rcpnb.agents.supervision import exit_code_in
-from rcpnb.agents.workspace import OWNER_FILE, PREFIX
+from rcpnb.agents.workspace import COUNTER_OPTIONS_FILE, OWNER_FILE, PREFIX
 from rcpnb.core.errors import FileError
 from rcpnb.core.records import layout
-from rcpnb.core.records.decode import CONTROL_FILE, INFO_FILE, decode
-from rcpnb.core.tables import EVENT_TABLES
+from rcpnb.core.records.decode import CONTROL_FILE, INFO_FILE, decode, read_info
+from rcpnb.core.storage.spans import last_time_ns
 from rcpnb.core.trace import Trace
 
 
@@ -33,8 +35,8 @@ class Remains:
 
     @classmethod
     def at(cls, folder: Path) -> "Remains":
+        info = read_info(folder)
         try:
-            info = json.loads((folder / INFO_FILE).read_bytes())
             started = datetime.fromtimestamp((info["start_ns"] + info["unix_offset_ns"]) / 1e9)
             readable = {"host", "mode"} <= info.keys() and map_control(folder)()["version"] == layout.VERSION
         except (OSError, ValueError, LookupError, TypeError, OverflowError) as error:
@@ -51,7 +53,7 @@ class Remains:
 
     @property
     def subject(self) -> str:
-        return Path(self.info["command"][0]).name if "command" in self.info else "python"
+        return Path(self.info["command"][0]).name if self.info.get("command") else "python"
 
     def has_owner(self) -> bool:
         return _is_locked(self.folder / OWNER_FILE)
@@ -65,6 +67,9 @@ class Remains:
     def read(self) -> Trace:
         ended = bool(map_control(self.folder)()["root_end_ns"]) and not self.is_growing()
         trace = self.so_far(recovered=True)
+        if (results := self.folder / "counters" / RESULTS_FILE).exists():
+            options = CounterOptions(**json.loads((self.folder / COUNTER_OPTIONS_FILE).read_bytes()))
+            add_results(trace, results.parent, options, failure=None)
         trace.warn(
             "This profile was recovered from working files"
             + ("." if ended else "; the end of the run was not seen, so wall time stops at the last record."),
@@ -79,11 +84,10 @@ class Remains:
         ending["exit_code"] = exit_code_in(control)
         if self.is_growing():
             ending["still_running"] = sorted({int(each.name.split("-")[0]) for each in self.folder.glob("[0-9]*-*")})
-        trace = decode(self.folder, ending, count_registers, keep_sources)
-        edges = ["start_ns", "end_ns"]
-        times = [piece[edge].max() for name in EVENT_TABLES for piece in trace.pieces(name, edges) for edge in edges]
-        last_ns = max([control["last_end_ns"], *(int(each) for each in times if pd.notna(each))])
-        trace.info["wall_ns"] = last_ns - self.info["start_ns"] if last_ns else None
+        keep_code = partial(keep_sources, shown_name=restore_cells(self.folder))
+        trace = decode(self.folder, ending, count_registers, keep_code)
+        last_ns = max(control["last_end_ns"], last_time_ns(trace) or 0)
+        trace.info["wall_ns"] = max(0, last_ns - self.info["start_ns"]) if last_ns else None
         return trace
 
     def remove(self) -> None:

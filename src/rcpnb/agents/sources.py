@@ -1,14 +1,17 @@
 """Keeps the text of the user's code with a trace."""
 
+import json
 import linecache
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from rcpnb.core import tables
 from rcpnb.core.records.python_sites import name_python_sites
 from rcpnb.core.trace import Trace
 
 _LARGEST_SOURCE = 1 << 20
+_CELLS_FILE = "cells.json"
 
 
 def keep_sources(trace: Trace, shown_name: Callable[[str], str] = str) -> None:
@@ -28,6 +31,22 @@ def keep_cell(trace: Trace, code_name: str) -> None:
     """Stores the profiled cell, though all its calls may be made by functions from elsewhere."""
     trace.info["cell"] = _cell_name(code_name)
     _keep(trace, code_name, trace.info["cell"])
+
+
+def store_cells(folder: Path) -> None:
+    """A notebook's cells are in no file, so without this their text would die with the kernel."""
+    named = ((path, _cell_name(path)) for path in list(linecache.cache))
+    if cells := {path: (name, linecache.getlines(path)) for path, name in named if name != path}:
+        (folder / _CELLS_FILE).write_text(json.dumps(cells), encoding="utf-8")
+
+
+def restore_cells(folder: Path) -> Callable[[str], str]:
+    """Lets ``keep_sources`` find the stored cells, and gives its ``shown_name``."""
+    stored = folder / _CELLS_FILE
+    cells = json.loads(stored.read_bytes()) if stored.exists() else {}
+    for path, (_, lines) in cells.items():
+        linecache.cache[path] = 0, None, lines, path
+    return lambda path: cells[path][0] if path in cells else path
 
 
 def _keep(trace: Trace, path: str, name: str) -> None:

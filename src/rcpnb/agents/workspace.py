@@ -16,7 +16,7 @@ from rcpnb.agents.nvidia.settings import write_cuda_settings
 from rcpnb.agents.nvidia_registers import count_registers
 from rcpnb.agents.options import Options
 from rcpnb.agents.placement import write_placement
-from rcpnb.agents.sources import keep_sources
+from rcpnb.agents.sources import keep_sources, store_cells
 from rcpnb.core.errors import RecordingError
 from rcpnb.core.launchers import Place
 from rcpnb.core.records.decode import INFO_FILE, decode
@@ -25,6 +25,8 @@ from rcpnb.core.trace import Trace
 PREFIX = "rcpnb-recording-"
 #: Locked for as long as the process that made the folder means to read it.
 OWNER_FILE = "owner"
+#: The CounterOptions, for whoever recovers the helper's results.
+COUNTER_OPTIONS_FILE = "counter-options.json"
 
 
 class Workspace:
@@ -38,14 +40,18 @@ class Workspace:
         if (place := Place.of(os.environ)) and place.size > 1:
             info["rank"] = place.rank
         self._owner: IO[bytes] | None = None
-        folder = None
+        folder, in_process = None, info.get("mode") == "attach"
         try:
             folder = self.folder = Path(tempfile.mkdtemp(prefix=PREFIX))
             self._owner = (folder / OWNER_FILE).open("wb")
             os.lockf(self._owner.fileno(), os.F_TLOCK, 0)
             write_control(folder, options)
             write_placement(folder)
-            write_cuda_settings(folder, in_process=info.get("mode") == "attach", demangle=options.demangle)
+            write_cuda_settings(folder, in_process=in_process, demangle=options.demangle)
+            if in_process:
+                store_cells(folder)
+            if options.needs_helper():
+                (folder / COUNTER_OPTIONS_FILE).write_text(json.dumps(_counter_choices(options)), encoding="utf-8")
             (folder / INFO_FILE).write_text(json.dumps(info), encoding="utf-8")
         except OSError as error:
             if folder:
@@ -79,6 +85,15 @@ class Workspace:
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.abandon()
+
+
+def _counter_choices(options: Options) -> dict[str, Any]:
+    return {
+        "counters": options.given_groups(),
+        "replay": options.replay,
+        "kernels": None if options.kernels is None else options.kernel_patterns(),
+        "max_kernels": None if options.max_kernels is None else int(options.max_kernels),
+    }
 
 
 def _described(options: Options) -> dict[str, Any]:
