@@ -3,12 +3,13 @@
 import os
 import signal
 import stat
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from support.launching import SET_UP_CALLS, start, wait_until, wait_until_inside, warnings_of
-from support.native import ROOT
+from support.native import ROOT, require_file
 from support.notebook import Kernel
 
 import rcpnb
@@ -175,14 +176,25 @@ def test_live_output_an_interrupt_and_the_death_of_a_notebook_kernel(actor, buil
         assert not Path(f"/proc/{program}").exists()
 
         library = build("callers.c", "-shared", "-fPIC", "-lOpenCL")
-        kernel.client.execute(f"%%gpuprof\nimport ctypes, os\nctypes.CDLL('{library}').launch_three()\nos.abort()")
+        kernel.run(definition := f"import ctypes, os\ndef three():\n    ctypes.CDLL('{library}').launch_three()\n")
+        kernel.client.execute("%%gpuprof --counters task_clock_ns\nthree()\nos.abort()")
         wait_until(lambda: not kernel.manager.is_alive())
     finally:
         kernel.close()
 
     assert main(["recover", "-o", "cell.rcpnb"]) == 0
     profile = rcpnb.load("cell.rcpnb")
-    assert list(profile.kernels["line"]) == [3] * 3
+    assert profile.kernels[["file", "line"]].to_numpy().tolist() == [["Cell In[4]", 3]] * 3
+    assert profile._trace.sources == {"Cell In[4]": definition}
+    assert profile.counters["task_clock_ns"].count() == 3
     assert profile.kernels["duration_ns"].count() == 3
     assert profile.info["wall_ns"] > profile.kernels["duration_ns"].sum()
     assert not profile.info["complete"]
+
+
+def test_programs_killed_at_random_moments_lose_no_finished_call():
+    require_file("/usr/include/CL/cl.h", "opencl-headers")
+
+    checked = subprocess.run([sys.executable, ROOT / "benchmarks" / "kills.py", "3"], capture_output=True, text=True)
+
+    assert checked.returncode == 0, checked.stdout + checked.stderr

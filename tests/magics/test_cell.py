@@ -67,6 +67,8 @@ def test_an_error_fails_the_cell_once_with_the_right_line_and_keeps_the_profile(
     assert outputs.error.count("ZeroDivisionError:") == 1
     assert "line 3" in outputs.error
     assert "rcpnb" not in outputs.error
+    assert "%%gpuprof p" in outputs.error
+    assert "get_ipython" not in outputs.error
     assert "ZeroDivisionError" in reports(outputs)[0]
     assert kernel.evaluate("len(p.kernels)") == 1
 
@@ -176,3 +178,18 @@ def test_the_line_magic_launches_a_program(kernel):
 
     assert outputs.text == "hello --not-ours\n"
     assert kernel.evaluate("p.info['exit_code']") == 0
+
+
+def test_profiled_cells_leave_no_open_or_mapped_file_behind(kernel):
+    def holdings_after(*cells):
+        for cell in cells:
+            kernel.run(f"%%gpuprof p {cell}")
+        return kernel.evaluate("(me.num_fds(), me.children(), [x for x in me.memory_maps() if 'rcpnb-rec' in x.path])")
+
+    kernel.run("import psutil\nme = psutil.Process()")
+    before = holdings_after(f"\n{LAUNCH}")
+
+    after = holdings_after(f"\n{LAUNCH}\n1 / 0", f"--counters task_clock_ns\n{LAUNCH}", f"\n{LAUNCH}")
+
+    assert after[0] <= before[0]
+    assert after[1:] == ([], [])
