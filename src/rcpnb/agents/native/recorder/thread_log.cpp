@@ -44,8 +44,13 @@ void release_at_thread_exit(ThreadLog* log) {
 
 }  // namespace
 
+bool ThreadLog::is_in_use() {
+  if (this_thread_ && this_thread_->calls_in_flight && abandon_call) abandon_call();
+  return this_thread_ && this_thread_->calls_in_flight;
+}
+
 ThreadLog* ThreadLog::acquire() {
-  if (this_thread_ && this_thread_->calls_in_flight) return nullptr;  // an outer call still uses the old log
+  if (is_in_use()) return nullptr;  // an outer call still uses the old log
   if (!this_thread_ && !Recording::active()) return nullptr;
   const KeepErrno keep_errno;
   release_current();
@@ -61,7 +66,7 @@ ThreadLog* ThreadLog::acquire() {
 }
 
 void ThreadLog::release_current() {
-  if (!this_thread_ || this_thread_->calls_in_flight) return;
+  if (!this_thread_ || is_in_use()) return;
   std::unique_ptr<ThreadLog> log(this_thread_);
   this_thread_ = nullptr;
   log->open_markers.clear();

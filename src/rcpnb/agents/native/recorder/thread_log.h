@@ -41,6 +41,8 @@ class ThreadLog {
 
   // Changes whenever a recording starts or stops.
   static inline std::atomic<uint64_t> generation{0};
+  // Closes this thread's open call, for an API that may never tell of its end.
+  static inline thread_local void (*abandon_call)() = nullptr;
 
   Control& control;
   Stream calls, arguments, commands, timings, markers, notes, extras, packets;
@@ -59,6 +61,7 @@ class ThreadLog {
 
  private:
   static ThreadLog* acquire();
+  static bool is_in_use();  // by a call that is still open on this thread
   bool append_note(NoteHeader header, std::string_view key, const void* value);
 
   static inline thread_local ThreadLog* this_thread_ = nullptr;
