@@ -1,4 +1,4 @@
-"""The helper's side of a measured launch, with the real CUPTI for planning and a script in place of the agent."""
+"""The helper's side of a held launch, with the real CUPTI for planning and a script in place of the agent."""
 
 import json
 import os
@@ -17,6 +17,9 @@ from rcpnb.agents.counters.options import CounterOptions
 from rcpnb.agents.counters.process import command_for
 from rcpnb.agents.counters.registry import Registry
 from rcpnb.agents.counters.session import RESULTS_FILE, Session
+from rcpnb.core.capture import Argument, Capture, Memory
+from rcpnb.core.cuda_parameters import with_declared_types
+from rcpnb.core.output_check import element_type
 
 CHIP, SETTLED = (0, b"GH100"), (0, b"")
 FORBIDDEN = 1, b"cuptiRangeProfilerStart\0CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"
@@ -28,8 +31,8 @@ def converse(folder, replies, name="saxpy", host_writers=(), **options):
     session = Session(CounterOptions(**options), Registry(), folder)
     (folder / RESULTS_FILE).touch()
     library = cupti_folder(13) / "lib" / "libcupti.so.13"
-    words = os.getpid(), os.getpid(), 1, len(host_writers), *host_writers
-    greeting = 1, struct.pack(f"<{len(words)}Q", *words) + f"H100\0{library}\0{name}".encode()
+    caller = words(os.getpid(), os.getpid(), 1, len(host_writers), *host_writers)
+    greeting = 1, caller + f"H100\0{library}\0{name}\0{name}".encode()
     helper = threading.Thread(target=lambda: session.serve_cuda(CudaLaunch(theirs, receive(theirs)[1])))
     requests = []
     with ours, theirs:
@@ -102,6 +105,64 @@ def test_a_collective_is_never_held(tmp_path):
 
     assert [request[0] for request in requests] == [Operation.QUERY, Operation.DONE]
     assert "other GPUs" in written["dispatch"]["reasons"]["cycles"]
+
+
+def words(*values):
+    return struct.pack(f"<{len(values)}Q", *values)
+
+
+def described(*values, joins_blocks=False):
+    return 0, words(4, 1, 1, 32, 1, 1, 128, joins_blocks) + b"".join(words(len(each)) + each for each in values)
+
+
+def test_a_capture_is_cut_at_each_pointer_and_typed_by_the_kernels_name(tmp_path):
+    pieces = [(0, b"a" * 16), (0, b"b" * 48)]
+    replies = [described(words(0x1010), b"1234"), (0, words(0, 0x1000, 64)), SETTLED, *pieces]
+    replies += [(0, b""), (0, b""), pieces[0], (0, b"c" * 48), (0, b"code")]
+
+    requests, written = converse(tmp_path, replies, "void blas::scale<4>(float*, int)", capture="scale")
+
+    capture = Capture.read_folder(tmp_path / written["dispatch"]["capture"])
+    assert requests[-1][:2] == (Operation.DONE, Declined.THIS_SHAPE)
+    assert (capture.global_size, capture.local_size, capture.shared_bytes) == ((128,), (32,), 128)
+    assert [(each.address, each.before[:1], each.after[:1]) for each in capture.memories] == [
+        (0x1000, b"a", b"a"),
+        (0x1010, b"b", b"c"),
+    ]
+    assert [(each.type_name, each.memory) for each in capture.arguments] == [("float*", 1), ("int", None)]
+    assert (capture.api, capture.binary) == ("cuda", b"code")
+
+
+@pytest.mark.parametrize(
+    ("replies", "reason"),
+    [
+        ([(5, b"")], "CUDA 12.4"),
+        ([described(joins_blocks=True)], "cooperative"),
+        ([described(words(8)), (0, words(1, 8, 8))], "pinned host memory"),
+        ([described(words(8)), (0, words(0, 8, 1 << 36))], "RCPNB_CAPTURE_BYTES"),
+        ([described(words(8)), (0, words(0, 8, 8)), SETTLED, (6, b"CUDA_ERROR_UNKNOWN")], "cannot be read"),
+    ],
+)
+def test_a_launch_that_cannot_be_captured_goes_on_with_a_reason(tmp_path, replies, reason):
+    requests, written = converse(tmp_path, replies, capture=True)
+
+    assert requests[-1][0] == Operation.DONE
+    assert written["dispatch"]["capture"] is None
+    assert reason in written["dispatch"]["warnings"][0]
+
+
+def test_a_source_gives_the_names_and_types_of_a_captures_arguments():
+    arguments = tuple(Argument(f"argument {index}", "buffer", memory=index) for index in range(2))
+    memories = (Memory(bytes(8)),) * 2
+    capture = Capture("scale", "", "", b"", "H100", "CUDA", (1,), (1,), None, arguments, memories, api="cuda")
+    source = """// scale(int *no, int *not) {
+        __global__ void __launch_bounds__(64) scale(const double* __restrict__ x /* in, only */, __half *y) {}"""
+
+    typed = with_declared_types(capture, source)
+
+    assert [each.name for each in typed.arguments] == ["x", "y"]
+    assert [element_type(typed, memory).name for memory in range(2)] == ["float64", "float16"]
+    assert with_declared_types(capture, "void scale(float *one) {}") == capture
 
 
 def test_the_helper_starts_without_numpy():

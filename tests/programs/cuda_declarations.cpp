@@ -40,10 +40,37 @@ SAME(kRegistersOfFunction, CU_FUNC_ATTRIBUTE_NUM_REGS);
 SAME(kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 SAME(kRangePerKernel, CUPTI_AutoRange);
 SAME(kKernelReplay, CUPTI_KernelReplay);
-SAME(kStreamOfLaunch, offsetof(cuLaunchKernel_params, hStream));
-SAME(kStreamOfLaunch, offsetof(cuLaunchCooperativeKernel_params, hStream));
-SAME(kStreamOfConfig, offsetof(CUlaunchConfig, hStream));
+SAME(kInvalidHandle, CUDA_ERROR_INVALID_HANDLE);
+SAME(kModuleLaunched, CUPTI_CBID_RESOURCE_MODULE_PROFILED);
+SAME(kPackedBuffer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
+SAME(kCooperative, CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+SAME(kClusterSize, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+SAME(kMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+SAME(kIsManaged, CU_POINTER_ATTRIBUTE_IS_MANAGED);
+SAME(kRangeStart, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
+SAME(kRangeSize, CU_POINTER_ATTRIBUTE_RANGE_SIZE);
+SAME(kHostMemory, CU_MEMORYTYPE_HOST);
+SAME(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
 
+#define SHAPE(Ours, Theirs)                                \
+  FIELD(Ours, shape.grid, Theirs, gridDimX);               \
+  FIELD(Ours, shape.block, Theirs, blockDimX);             \
+  FIELD(Ours, shape.shared_bytes, Theirs, sharedMemBytes); \
+  FIELD(Ours, shape.stream, Theirs, hStream)
+SHAPE(LaunchParameters, cuLaunchKernel_params);
+SHAPE(LaunchParameters, cuLaunchCooperativeKernel_params);
+SHAPE(LaunchConfig, CUlaunchConfig);
+FIELD(LaunchParameters, arguments, cuLaunchKernel_params, kernelParams);
+FIELD(LaunchParameters, packed_arguments, cuLaunchKernel_params, extra);
+FIELD(LaunchConfig, attributes, CUlaunchConfig, attrs);
+FIELD(LaunchConfig, attribute_count, CUlaunchConfig, numAttrs);
+FIELD(LaunchAttribute, value, CUlaunchAttribute, value);
+FIELD(ConfiguredLaunchParameters, kernel, cuLaunchKernelEx_params, f);
+FIELD(ConfiguredLaunchParameters, arguments, cuLaunchKernelEx_params, kernelParams);
+FIELD(ConfiguredLaunchParameters, packed_arguments, cuLaunchKernelEx_params, extra);
+FIELD(ResourceData, module, CUpti_ResourceData, resourceDescriptor);
+FIELD(ModuleData, code_size, CUpti_ModuleResourceData, cubinSize);
+FIELD(ModuleData, code, CUpti_ModuleResourceData, pCubin);
 FIELD(CallbackData, parameters, CUpti_CallbackData, functionParams);
 FIELD(CallbackData, result, CUpti_CallbackData, functionReturnValue);
 FIELD(CallbackData, symbol, CUpti_CallbackData, symbolName);

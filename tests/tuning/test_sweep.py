@@ -197,7 +197,7 @@ def test_a_launch_that_is_not_there_is_explained(recorded, wanted, message):
         recorded[0].dispatch(wanted)
 
 
-@pytest.mark.parametrize(("api", "message"), [("cuda", "only OpenCL"), ("hsa", "only OpenCL"), ("opencl", "--capture")])
+@pytest.mark.parametrize(("api", "message"), [("cuda", "--capture"), ("hsa", "only those"), ("opencl", "--capture")])
 def test_a_launch_without_a_capture_is_explained(api, message):
     with pytest.raises(rcpnb.RcpnbError, match=message):
         counted_profile(api=api).dispatch("saxpy")

@@ -67,13 +67,13 @@ class Run(pd.Series):
 
 
 class Dispatch:
-    """One captured OpenCL launch, from ``Profile.dispatch``. It runs in a helper process, on copies of its inputs."""
+    """One captured launch, from ``Profile.dispatch``. It runs in a helper process, on copies of its inputs."""
 
     def __init__(self, _trace: Trace, _wanted: Any) -> None:
         self._trace, self._row = _trace, captured_row(_trace, _wanted)
         self._capture = capture = read_capture(_trace.attachments, self._row)
         self.name: str = capture.name
-        #: Empty if the program was made from a binary.
+        #: Empty for CUDA, and for a program that was made from a binary.
         self.source: str = capture.source
         self.options: str = capture.options
         self.global_size: Size = capture.global_size

@@ -1,6 +1,8 @@
 """A dispatch kept whole, so that it can run again elsewhere. Stored as JSON and plain bytes."""
 
+import itertools
 import json
+import struct
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -33,6 +35,8 @@ class Memory:
     #: What the program's own run left there; None if that is not known.
     after: Bytes | None = field(default=None, repr=False)
     image: Image | None = None
+    #: For CUDA, where it began in the program. Such memories are in order, and may be parts of one allocation.
+    address: int = 0
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Argument:
     kind: Literal["value", "buffer", "image", "local", "sampler"]
     #: As the kernel declares it, such as ``float4*``; empty if unknown.
     type_name: str = ""
-    #: The bytes of a value.
+    #: The bytes of a value. For CUDA every argument has them, with the program's own addresses in them.
     value: bytes = b""
     #: The place in ``Capture.memories`` of a buffer, SVM pointer or image; None for a null pointer.
     memory: int | None = None
@@ -59,7 +63,7 @@ class Capture:
     #: Empty if the program was made from a binary.
     source: str = field(repr=False)
     options: str
-    #: The driver's binary (PTX on NVIDIA). Empty where the source is known and the binary is dear to get.
+    #: The driver's binary (on NVIDIA, PTX for OpenCL). Empty where the source is known and the binary is dear to get.
     binary: bytes = field(repr=False)
     device: str
     platform: str
@@ -71,6 +75,10 @@ class Capture:
     memories: tuple[Memory, ...]
     #: The text of the files that the source includes, by the names in its ``#include`` lines.
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    api: Literal["opencl", "cuda"] = "opencl"
+    #: For CUDA, the kernel's name in the binary, and a block's dynamic shared memory.
+    symbol: str = ""
+    shared_bytes: int = 0
 
     def to_parts(self) -> dict[str, Bytes]:
         """Named parts, fit for attachments or the members of an archive."""
@@ -82,7 +90,7 @@ class Capture:
                 after = f"before-{number}" if same_bytes(memory.after, memory.before) else f"after-{number}"
                 parts[after] = memory.after
             parts[f"before-{number}"] = memory.before
-            memories.append({"after": after, "image": memory.image and asdict(memory.image)})
+            memories.append({"after": after, "image": memory.image and asdict(memory.image), "address": memory.address})
         launch = asdict(replace(self, memories=(), headers=dict(self.headers)))
         del launch["binary"]
         for argument in launch["arguments"]:
@@ -103,6 +111,7 @@ class Capture:
                     parts[f"before-{number}"],
                     each["after"] and parts[each["after"]],
                     each["image"] and Image(**_with_tuples(each["image"])),
+                    each.get("address", 0),
                 )
                 for number, each in enumerate(launch["memories"])
             ]
@@ -114,13 +123,15 @@ class Capture:
             raise FileError(f"This capture is damaged ({error!r}). Capture the launch again.") from error
 
     def _is_sound(self) -> bool:
-        texts = [self.name, self.source, self.options, self.device, self.platform, *self.headers.values()]
+        texts = [self.name, self.source, self.options, self.device, self.platform, self.symbol, *self.headers.values()]
         texts += [text for each in self.arguments for text in (each.name, each.type_name)]
         shapes = [self.global_size, *filter(None, (self.local_size, self.global_offset))]
+        numbers = [self.shared_bytes, *(each.address for each in self.memories), *itertools.chain(*shapes)]
         return (
-            all(isinstance(text, str) for text in texts)
+            self.api in ("opencl", "cuda")
+            and all(isinstance(text, str) for text in texts)
             and all(1 <= len(shape) == len(self.global_size) <= 3 for shape in shapes)
-            and all(type(size) is int and 0 <= size < 2**63 for shape in shapes for size in shape)
+            and all(type(size) is int and 0 <= size < 2**63 for size in numbers)
             and all(each.memory is None or each.memory in range(len(self.memories)) for each in self.arguments)
             and all(each.after is None or len(each.after) == len(each.before) for each in self.memories)
         )
@@ -166,6 +177,11 @@ def same_bytes(first: Bytes, second: Bytes) -> bool:
     return len(first) == len(second) and all(
         bytes(first[at : at + step]) == bytes(second[at : at + step]) for at in range(0, len(first), step)
     )
+
+
+def words_of(value: bytes) -> tuple[int, ...]:
+    """The parts of an argument that could be addresses."""
+    return struct.unpack_from(f"<{len(value) // 8}Q", value)
 
 
 def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:

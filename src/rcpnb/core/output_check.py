@@ -29,6 +29,7 @@ def difference(
         )
         if count:
             names = " and ".join(each.name for each in capture.arguments if each.memory == number)
+            names = names or "memory that no pointer argument names"
             return (
                 f"{count:,} of the {len(values):,} {'bytes' if dtype.itemsize == 1 else 'values'} in {names} "
                 f"differ{'s' * (count == 1)}: [{first}] is {values[first]!s}, not {reference[first]!s}."
@@ -45,7 +46,7 @@ def element_type(capture: Capture, memory: int) -> "np.dtype[Any]":
 
 
 def _scalar_name(type_name: str, source: str) -> str:
-    name = re.sub(r"\b(const|volatile|restrict)\b|atomic_|[*\s]", "", type_name)
+    name = re.sub(r"\b(const|volatile|restrict|__restrict(__)?)\b|atomic_|__|[*\s]", "", type_name)
     meanings = set(re.findall(rf"\btypedef\s+(\w+)\s+{re.escape(name)}\s*;", source))
     return (meanings.pop() if len(meanings) == 1 else name).rstrip("0123456789")
 

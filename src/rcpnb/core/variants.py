@@ -106,7 +106,9 @@ def _wish(capture: Capture, changes: Mapping[str, Any], labels: dict[str, str]) 
         elif not is_captured(given) and (given is not None or axis == "local_size"):
             variant = replace(variant, **{axis: _value(axis, given)})
     if variant.options and not (capture.source or variant.source):
-        raise OptionError(f"{capture.name} was made from a binary, which options cannot change. Give its source too.")
+        raise OptionError(
+            f"Only the binary of {capture.name} is known, and options cannot change it. Give source= too."
+        )
     if variant.source is None:
         return Wish(variant, CAPTURED, all_sizes)
     label = labels.setdefault(variant.source, f"edit {len(labels) + 1}")

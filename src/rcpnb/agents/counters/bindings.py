@@ -4,6 +4,7 @@ import math
 import struct
 from dataclasses import dataclass, replace
 
+from rcpnb.agents.counters.capture_store import Obstacle
 from rcpnb.agents.counters.channel import Dispatch, Given, Region, Setting, Storage, Subject
 from rcpnb.agents.counters.program import Parameter, Program
 from rcpnb.core.capture import Argument, Image
@@ -15,10 +16,6 @@ _MIP_LEVELS, _SAMPLES = 0x1119, 0x111A
 _SAMPLER_SETTINGS = (0x1152, 0x1153, 0x1154)
 _BUFFER, _PIPE = 0x10F0, 0x10F7
 _HOST_SPACE = 0
-
-
-class Obstacle(Exception):
-    """Why a dispatch cannot be replayed or captured, as a clause."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rcpnb.agents.counters.bindings import Binding, Obstacle, bind
+from rcpnb.agents.counters.bindings import Binding, bind
+from rcpnb.agents.counters.capture_store import Obstacle, over_capture_limit
 from rcpnb.agents.counters.channel import Dispatch, Outcome, Settled
 from rcpnb.agents.counters.hazards import Hazard, may_wait_for_host
 from rcpnb.agents.counters.limits import Limits
@@ -193,7 +194,7 @@ class Measurement:
             # A copy may print all it likes: nobody sees it.
             snapshot = Snapshot(self._dispatch, self._bind(tolerated=(Hazard.PRINTF,)), self._folder)
             if snapshot.size > room:
-                raise Obstacle(over_capture_limit(self._limits))
+                raise over_capture_limit(self._limits.capture_bytes)
             self._snapshot = snapshot
             snapshot.take("before")
         except Obstacle as obstacle:
@@ -233,7 +234,3 @@ class Measurement:
         except Exception as error:
             traceback.print_exc()
             self.explain([step], f"The source {step.source.name} failed: {error!r}. Please report this.")
-
-
-def over_capture_limit(limits: Limits) -> str:
-    return f"captures would take more than {limits.capture_bytes:,.0f} bytes. Set RCPNB_CAPTURE_BYTES to allow more"

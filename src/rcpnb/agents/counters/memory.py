@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rcpnb.agents.counters.bindings import Binding, Obstacle
+from rcpnb.agents.counters.bindings import Binding
+from rcpnb.agents.counters.capture_store import Obstacle, free_host_bytes
 from rcpnb.agents.counters.channel import Dispatch, Storage
 from rcpnb.agents.counters.program import Program
 from rcpnb.core.capture import Capture, Memory
@@ -24,7 +25,7 @@ def save_for_replay(dispatch: Dispatch, bindings: Sequence[Binding], limit: floa
     size = sum(region.size for region in regions)
     # The host grants memory that it does not have, and then kills the process.
     in_host_memory = sum(region.size for region in regions if on_host or region.storage == Storage.SVM)
-    if size > limit or in_host_memory > _free_host_bytes() / 2 or any(map(dispatch.save, regions)):
+    if size > limit or in_host_memory > free_host_bytes() / 2 or any(map(dispatch.save, regions)):
         dispatch.restore(and_forget=True)
         raise Obstacle(f"there is no room to save its {size:,} bytes. Use smaller data, or replay='application'")
 
@@ -59,7 +60,7 @@ class Snapshot:
         self._folder.mkdir(exist_ok=True)
         no_room = Obstacle(f"there is no room to copy its {self.size:,} bytes. Use smaller data, or a larger TMPDIR")
         # The folder may be in memory, and the recording needs room there too.
-        if self.size > min(shutil.disk_usage(self._folder).free, _free_host_bytes()) / 3:
+        if self.size > min(shutil.disk_usage(self._folder).free, free_host_bytes()) / 3:
             raise no_room
         views = []
         for number, block in enumerate(self._blocks):
@@ -106,13 +107,3 @@ def _read_only_pages(pid: int) -> list[range]:
     """No kernel can change these, and putting them back would crash the program."""
     mappings = re.findall(rb"(?m)^(\w+)-(\w+) r-", Path(f"/proc/{pid}/maps").read_bytes())
     return [range(int(start, 16), int(end, 16)) for start, end in mappings]
-
-
-def _free_host_bytes() -> int:
-    free = int(re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0]) * 1024
-    try:
-        most, used = (int(Path("/sys/fs/cgroup", name).read_text()) for name in ("memory.max", "memory.current"))
-        cached = int(re.findall(r"(?m)^file (\d+)", Path("/sys/fs/cgroup/memory.stat").read_text())[0])
-    except (OSError, ValueError):
-        return free  # no container limits it
-    return min(free, most - used + cached)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from rcpnb.core.counter_catalogue import SETS
 from rcpnb.core.errors import OptionError
+from rcpnb.core.kernel_names import bare_name
 
 REPLAY_MODES = ("kernel", "application", "none")
 CODE_KINDS = ("source", "il", "isa")
@@ -79,7 +80,7 @@ class CounterOptions:
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return any(fnmatchcase(form, pattern) for form in {name, bare_name(name)} for pattern in patterns)
 
 
 def _is_list(value: object) -> bool:

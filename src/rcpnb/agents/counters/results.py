@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from rcpnb.agents.counters.amd.source import Rocprof
 from rcpnb.agents.counters.options import CounterOptions, matches
 from rcpnb.agents.counters.session import RESULTS_FILE
 from rcpnb.core import units
@@ -33,7 +32,7 @@ def add_results(trace: Trace, folder: Path, options: CounterOptions, failure: st
     for code in entries["code"]:
         trace.attachments |= {f"code/{name}": text.encode() for name, text in code.items()}
     for row, dispatch in dispatches.items():
-        for part in (folder / dispatch["capture"]).iterdir() if dispatch.get("capture") else ():
+        for part in (folder / dispatch["capture"]).iterdir() if dispatch["capture"] else ():
             trace.attachments[attachment_name(row, part.name)] = part.read_bytes()
     trace.info["counter_overhead_ns"] = sum(dispatch["spent_ns"] for dispatch in dispatches.values())
     set_aside(trace, "profiler", [(x["started_ns"], x["started_ns"] + x["spent_ns"]) for x in dispatches.values()])
@@ -101,7 +100,7 @@ def _add_counters(
         measured = dict.fromkeys(chosen_rows(trace.kernels, options), unmeasured) | measured
     rows = sorted(measured)
     columns = {counter["name"]: counter for plan in [asked, *plans] for counter in plan}
-    given = {each["name"] for plan in plans for each in plan if each["source"] not in (None, Rocprof.name)}
+    given = {each["name"] for plan in plans for each in plan if each["source"] and not each["runs_later"]}
     wanted = options.named_counters() | given
     columns = {name: counter for name, counter in columns.items() if name in wanted}
     # Where devices differ, each dispatch says for itself where its values came from.
@@ -113,8 +112,8 @@ def _add_counters(
         planned = {} if dispatch["plan"] is None else {each["name"]: each for each in plans[dispatch["plan"]]}
         for name, general in columns.items():
             counter = planned.get(name, general if uniform else _unplanned(name))
-            if counter["source"] == Rocprof.name:
-                continue  # its runs come after this one
+            if counter["runs_later"]:
+                continue
             reason = dispatch["reasons"].get(name) or (None if uniform else counter["unavailable"])
             if not reason and name not in dispatch["values"] and not counter["unavailable"]:
                 reason = lost or "It is not in the default set of this dispatch's device."
@@ -145,7 +144,7 @@ def missing_values(names: list[str], kernels: int, reason: str) -> str:
 
 def _unplanned(name: str) -> Entry:
     known = meaning(name)
-    return dict.fromkeys(["source", "simulated", "description", "unavailable"]) | {
+    return dict.fromkeys(["source", "simulated", "description", "unavailable", "runs_later"]) | {
         "name": name,
         "unit": known and known.unit,
     }

@@ -2,21 +2,24 @@
 
 import json
 import time
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
+from rcpnb.agents.counters.capture_store import CaptureStore, Obstacle
 from rcpnb.agents.counters.channel import Dispatch
 from rcpnb.agents.counters.conversation import Declined
-from rcpnb.agents.counters.cuda.launch import CudaLaunch
-from rcpnb.agents.counters.cuda.measurement import measure_launch
+from rcpnb.agents.counters.cuda.launch import CudaLaunch, RefusedError
+from rcpnb.agents.counters.cuda.measurement import CudaResult, measure_launch
+from rcpnb.agents.counters.cuda.snapshot import CudaSnapshot
 from rcpnb.agents.counters.kernel_code import kernel_code
 from rcpnb.agents.counters.limits import Limits
-from rcpnb.agents.counters.measurement import ONE_PASS_ONLY, Measurement, over_capture_limit
+from rcpnb.agents.counters.measurement import ONE_PASS_ONLY, Measurement, Result
 from rcpnb.agents.counters.options import CounterOptions, matches
 from rcpnb.agents.counters.program import Program, Programs, device_of
 from rcpnb.agents.counters.registry import Plan, Registry, Step
-from rcpnb.agents.counters.source import CaptureSource, Device
+from rcpnb.agents.counters.source import CaptureSource, Device, ProgramSource
 
 #: A JSON object on each line, with one key: ``columns``, ``code``, ``warning`` or ``dispatch``.
 RESULTS_FILE = "results.jsonl"
@@ -30,8 +33,9 @@ class Session:
         self._programs = Programs()
         self._devices: dict[tuple[int, int], Device] = {}
         self._plans: dict[Device, Plan] = {}
-        self._measured = self._kept = 0
-        self._capture_room = self._limits.capture_bytes
+        self._measured = 0
+        self._cuda_counters_failed = False
+        self._captures = CaptureStore(folder, self._limits.capture_bytes)
         self._captured: set[tuple[object, ...]] = set()
         self._warm: set[tuple[object, ...]] = set()
         self._with_code: set[str] = set()
@@ -54,36 +58,50 @@ class Session:
         dispatch.done(self._declined(name))
 
     def serve_cuda(self, launch: CudaLaunch) -> None:
-        options, result = self._options, None
-        if self._is_counting() and matches(launch.name, options.kernel_patterns()):
-            started = time.monotonic_ns()
-            launch.expect(_SETUP_S)
-            device = launch.device()
-            if result := measure_launch(launch, lambda: self._plan(device), may_replay=options.replay == "kernel"):
-                self._measured += 1
-                spent = {"started_ns": started, "spent_ns": time.monotonic_ns() - started}
-                self._write(dispatch=asdict(result) | spent | {"plan": list(self._plans).index(device)})
-        if options.kernel_code or matches(launch.name, options.capture_patterns()):
-            self._write(warning="CUDA kernels cannot be captured, and their code is not kept; that needs OpenCL.")
-        if result and result.is_hopeless:
+        options = self._options
+        counting = self._is_counting() and matches(launch.name, options.kernel_patterns())
+        capturing = matches(launch.name, options.capture_patterns())
+        result = CudaResult(launch.pid, launch.tid, launch.call_start_ns)
+        if counting or capturing:
+            with suppress(RefusedError):
+                self._measure_cuda(launch, result, counting, capturing)
+        if options.kernel_code:
+            self._write(warning="The code of CUDA kernels is not kept; that needs OpenCL.")
+        if result.is_hopeless:
             self._write(warning="Reading counters failed, so later CUDA kernels were timed but not measured.")
-            launch.done(Declined.EVERYTHING)
-        else:
-            launch.done(self._declined(launch.name), result.duration_ns if result else 0)
+            self._cuda_counters_failed = True
+        launch.done(self._declined(launch.name, may_count=not self._cuda_counters_failed), result.duration_ns)
+
+    def _measure_cuda(self, launch: CudaLaunch, result: CudaResult, counting: bool, capturing: bool) -> None:
+        started, snapshot, plan, kept = time.monotonic_ns(), None, None, None
+        launch.expect(_SETUP_S)
+        with _noting_no_capture(launch.name, result):
+            if (
+                capturing
+                and (shape := (launch.name, (told := launch.describe()).grid, told.block)) not in self._captured
+            ):
+                self._captured.add(shape)
+                snapshot = CudaSnapshot(launch, told, self._captures.room)
+        if counting and not self._cuda_counters_failed:
+            device = launch.device()
+            measure_launch(launch, result, lambda: self._plan(device), may_replay=self._options.replay == "kernel")
+            self._measured += 1
+            plan = list(self._plans).index(device)
+        with _noting_no_capture(launch.name, result):
+            kept = self._captures.keep(snapshot.capture()) if snapshot else None
+        self._report(result, started, plan, kept)
 
     def _is_counting(self) -> bool:
         limit = self._options.max_kernels
         return bool(self._options.counter_groups()) and (limit is None or self._measured < limit)
 
-    def _declined(self, name: str) -> Declined:
-        options = self._options
-        if not (self._is_counting() or options.capture_patterns() or options.kernel_code):
+    def _declined(self, name: str, *, may_count: bool = True) -> Declined:
+        options, counting = self._options, may_count and self._is_counting()
+        if not (counting or options.capture_patterns() or options.kernel_code):
             return Declined.EVERYTHING
-        if self._is_counting() and matches(name, options.kernel_patterns()):
+        if counting and matches(name, options.kernel_patterns()):
             return Declined.NOTHING
-        if not matches(name, options.capture_patterns()):
-            return Declined.THIS_NAME
-        return Declined.THIS_SHAPE
+        return Declined.THIS_SHAPE if matches(name, options.capture_patterns()) else Declined.THIS_NAME
 
     def _device(self, dispatch: Dispatch) -> Device:
         key = dispatch.pid, dispatch.device
@@ -97,6 +115,7 @@ class Session:
             columns = [
                 asdict(counter)
                 | {"name": column, "source": source and source.name, "simulated": bool(source and source.simulated)}
+                | {"runs_later": isinstance(source, ProgramSource)}
                 for column, (source, counter) in plan.columns.items()
             ]
             self._write(columns={"plan": len(self._plans) - 1, "counters": columns})
@@ -110,29 +129,27 @@ class Session:
         steps = self._steps(self._plan(program.device), dispatch, measurement) if counting else []
         # A driver may compile a kernel anew for other sizes.
         variant = dispatch.pid, program, dispatch.global_size, dispatch.local_size, bool(dispatch.global_offset)
-        notes: dict[str, Any] = {"plan": list(self._plans).index(program.device) if counting else None}
-
-        def report() -> None:
-            times = {"started_ns": started, "spent_ns": time.monotonic_ns() - started}
-            self._write(dispatch=asdict(measurement.result) | notes | times)
-
+        plan, kept = list(self._plans).index(program.device) if counting else None, None
         try:
             measurement.launch(
                 steps,
                 may_replay=self._options.replay == "kernel",
                 is_cold=variant not in self._warm,
-                capture_room=self._capture_room if capturing else None,
+                capture_room=self._captures.room if capturing else None,
             )
             if not measurement.result.call_start_ns:
                 return False
             self._warm.add(variant)
             if capturing:
-                notes["capture"] = self._keep_capture(dispatch, measurement)
+                with _noting_no_capture(dispatch.name, measurement.result):
+                    if measurement.capture is None:
+                        raise Obstacle(measurement.no_capture)
+                    kept = self._captures.keep(measurement.capture)
             for step in steps:
                 if isinstance(step.source, CaptureSource):
-                    report()  # in case the source takes this process down
+                    self._report(measurement.result, started, plan, kept)  # the source may take this process down
                     measurement.measure_capture(step)
-            report()
+            self._report(measurement.result, started, plan, kept)
         finally:
             measurement.close()
         return True
@@ -149,27 +166,9 @@ class Session:
                 steps.append(step)
         return steps
 
-    def _keep_capture(self, dispatch: Dispatch, measurement: Measurement) -> str | None:
-        reason = measurement.no_capture
-        if capture := measurement.capture:
-            parts = capture.to_parts()
-            if sum(map(len, parts.values())) > self._capture_room:
-                parts = replace(capture, memories=tuple(replace(x, after=None) for x in capture.memories)).to_parts()
-            reason = over_capture_limit(self._limits)
-            if (size := sum(map(len, parts.values()))) <= self._capture_room:
-                self._kept += 1
-                folder = self._folder / f"capture-{self._kept}"
-                try:
-                    folder.mkdir()
-                    for name, part in parts.items():
-                        (folder / name).write_bytes(part)
-                except OSError as error:
-                    reason = f"its files cannot be written ({error.strerror}). Point TMPDIR at a disk with room"
-                else:
-                    self._capture_room -= size
-                    return folder.name
-        measurement.result.warnings.append(f"{dispatch.name} was not captured: {reason}.")
-        return None
+    def _report(self, result: Result, started_ns: int, plan: int | None, capture: str | None) -> None:
+        times = {"started_ns": started_ns, "spent_ns": time.monotonic_ns() - started_ns}
+        self._write(dispatch=asdict(result) | times | {"plan": plan, "capture": capture})
 
     def _keep_code(self, dispatch: Dispatch, program: Program) -> None:
         self._with_code.add(dispatch.name)
@@ -183,3 +182,11 @@ class Session:
     def _write(self, **entry: object) -> None:
         with (self._folder / RESULTS_FILE).open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
+
+
+@contextmanager
+def _noting_no_capture(name: str, result: Result) -> Iterator[None]:
+    try:
+        yield
+    except Obstacle as obstacle:
+        result.warnings.append(f"{name} was not captured: {obstacle}.")

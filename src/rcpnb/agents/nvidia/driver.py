@@ -17,14 +17,24 @@ _JIT_ERROR_LOG, _JIT_ERROR_LOG_SIZE = 5, 6
 
 
 class DeviceAttribute(IntEnum):
+    MAX_THREADS = 1
+    MAX_BLOCK_X = 2
+    MAX_BLOCK_Y = 3
+    MAX_BLOCK_Z = 4
+    MULTIPROCESSORS = 16
     PCI_BUS = 33
+    L2_BYTES = 38
     MAJOR = 75
+    MINOR = 76
+    MAX_SHARED_BYTES = 97
     RESERVED_SHARED_BYTES = 111
 
 
 class FunctionAttribute(IntEnum):
     MAX_THREADS = 0
     STATIC_SHARED_BYTES = 1
+    REGISTERS = 4
+    MAX_DYNAMIC_SHARED_BYTES = 8
 
 
 class JitOption(IntEnum):
@@ -107,12 +117,11 @@ class Driver:
     def download(self, address: int, into: "NDArray[np.uint8]") -> None:
         self.call("cuMemcpyDtoH_v2", c_void_p(into.ctypes.data), c_uint64(address), c_size_t(into.size))
 
-    def run(
+    def launch(
         self, function: c_void_p, grid: Sequence[int], block: Sequence[int], shared: int, values: Sequence[bytes]
     ) -> None:
         pointers = (c_char_p * len(values))(*values)
         self.call("cuLaunchKernel", function, *grid, *block, shared, None, pointers, None)
-        self.call("cuCtxSynchronize")
 
     def name(self, device: int) -> str:
         name = ctypes.create_string_buffer(256)

@@ -1,9 +1,10 @@
-"""Finds the libcupti that suits the driver."""
+"""Finds the CUPTI and the NVRTC that suit the driver."""
 
 import ctypes
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from rcpnb.agents.nvidia.errors import NvidiaError
@@ -17,7 +18,7 @@ def load_cupti(driver_major: int) -> ctypes.CDLL:
     """The newest that the driver can run, but a copy already in the process comes first: two would clash."""
     majors = range(driver_major, _OLDEST_MAJOR - 1, -1)
     loaded = [(f"libcupti.so.{major}", os.RTLD_NOLOAD) for major in majors]
-    installed = [(path, ctypes.DEFAULT_MODE) for major in majors for path in _places(major)]
+    installed = [(path, ctypes.DEFAULT_MODE) for major in majors for path in _places("cupti", major)]
     for path, mode in loaded + installed:
         try:
             library = ctypes.CDLL(path, mode)
@@ -35,14 +36,27 @@ def load_cupti(driver_major: int) -> ctypes.CDLL:
 
 def cupti_paths() -> list[str]:
     """Where the CUDA agent may look, newest first."""
-    return [path for major in range(_NEWEST_MAJOR, _OLDEST_MAJOR - 1, -1) for path in _places(major)]
+    return [path for major in range(_NEWEST_MAJOR, _OLDEST_MAJOR - 1, -1) for path in _places("cupti", major)]
 
 
-def _places(major: int) -> Iterator[str]:
-    name = f"libcupti.so.{major}"
+def load_nvrtc(driver_major: int) -> tuple[ctypes.CDLL, Path | None]:
+    """With its folder, unless the system found it."""
+    for major in range(driver_major, _OLDEST_MAJOR - 1, -1):
+        for path in map(Path, _places("nvrtc", major)):
+            folder = path.parent if path.is_absolute() else None
+            with suppress(OSError):
+                for part in folder.glob(f"libnvrtc-builtins.so.{major}.*") if folder else ():
+                    ctypes.CDLL(str(part))  # NVRTC opens it by its name alone
+                return ctypes.CDLL(str(path)), folder
+    package = "nvidia-cuda-nvrtc" + "-cu12" * (driver_major == 12)
+    raise NvidiaError(f"Building CUDA source needs NVRTC. Install it with `pip install {package}`.")
+
+
+def _places(library: str, major: int) -> Iterator[str]:
+    name = f"lib{library}.so.{major}"
     toolkits = [root for root in (os.environ.get("CUDA_HOME"), sys.prefix, "/usr/local/cuda") if root]
     folders = [
-        *(Path(root, "nvidia", package, "lib") for root in sys.path for package in (f"cu{major}", "cuda_cupti")),
+        *(Path(root, "nvidia", package, "lib") for root in sys.path for package in (f"cu{major}", f"cuda_{library}")),
         *(Path(root, folder) for root in toolkits for folder in ("extras/CUPTI/lib64", "lib64", "lib")),
     ]
     yield from (str(folder / name) for folder in folders if (folder / name).exists())

@@ -1,15 +1,14 @@
 """The kernels that find a device's peaks, in PTX, since a machine with CUDA may have no OpenCL."""
 
 import struct
-from ctypes import byref, c_char_p, c_float, c_size_t, c_uint64
+from ctypes import byref, c_float, c_size_t, c_uint64
 from typing import Any
 
-from rcpnb.agents.nvidia.driver import Driver
+from rcpnb.agents.nvidia.driver import DeviceAttribute, Driver
 from rcpnb.agents.nvidia.errors import NvidiaError
 from rcpnb.agents.tuning.peak_method import CHAINS, LOADS, STEPS, STREAMS, Bench, NoSuchDevice, measure
 from rcpnb.core.errors import RcpnbError
 
-_COMPUTE_UNITS, _L2_BYTES = 16, 38
 _BUFFER_BYTES, _GROUP, _ITEM_BYTES = 1 << 30, 128, 16
 _ONE = 0x3F800000
 
@@ -91,12 +90,12 @@ class _CudaBench(Bench):
         free, whole = c_size_t(), c_size_t()
         driver.call("cuMemGetInfo_v2", byref(free), byref(whole))
         self.buffer_bytes = min(_BUFFER_BYTES, free.value // 3) >> 20 << 20
-        if self.buffer_bytes < 4 * driver.number("cuDeviceGetAttribute", _L2_BYTES, device):
+        if self.buffer_bytes < 4 * driver.attribute(device, DeviceAttribute.L2_BYTES):
             raise RcpnbError("the GPU has too little free memory for buffers that outgrow its cache")
         self._buffers = [driver.handle("cuMemAlloc_v2", c_size_t(self.buffer_bytes)).value or 0 for _ in range(2)]
         for address in self._buffers:
             driver.call("cuMemsetD32_v2", c_uint64(address), _ONE, c_size_t(self.buffer_bytes // 4))
-        self._loop_groups = 64 * driver.number("cuDeviceGetAttribute", _COMPUTE_UNITS, device)
+        self._loop_groups = 64 * driver.attribute(device, DeviceAttribute.MULTIPROCESSORS)
         items = self._loop_groups * _GROUP
         self.round_work = dict.fromkeys(["fp32", "fp64"], items * 2 * CHAINS * STEPS)
         self.round_work["cache"] = items * _ITEM_BYTES * LOADS
@@ -117,9 +116,7 @@ class _CudaBench(Bench):
         function = self._driver.handle("cuModuleGetFunction", self._module, kernel.encode())
         groups = self.buffer_bytes // (_ITEM_BYTES * _GROUP) if kernel in STREAMS else self._loop_groups
         values = [struct.pack("<Q", value) for value in (*self._buffers, rounds, 0)]
-        self._driver.call(
-            "cuLaunchKernel", function, groups, 1, 1, _GROUP, 1, 1, 0, None, (c_char_p * 4)(*values), None
-        )
+        self._driver.launch(function, (groups, 1, 1), (_GROUP, 1, 1), 0, values)
 
 
 def measure_cuda(name: str) -> dict[str, Any]:

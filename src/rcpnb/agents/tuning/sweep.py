@@ -25,6 +25,11 @@ from rcpnb.core.variants import Variant, Wish, check_count, legal_sizes
 _ENOUGH_RUNS, _HOPELESS = 3, 3.0
 _LEAST_PATIENCE_S, _SLOWEST_FACTOR = 10.0, 200
 _QUIET_S = 5.0
+_API_NAMES = {"opencl": "OpenCL", "cuda": "CUDA"}
+_NOT_IN_CUDA_CAPTURE = (
+    "A capture lacks `__constant__` and `__device__` variables, textures, and memory that is reached through "
+    "pointers in other memory. Pass what the kernel needs as arguments."
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class _Sweep:
         self._capture, self._process, self._settings = capture, process, settings
         process.start()
         if not process.devices:
-            raise RcpnbError("There is no OpenCL device here to run it on. `rcpnb doctor` says how to get one.")
+            raise RcpnbError(f"There is no {_API_NAMES[capture.api]} device here to run it on. See `rcpnb doctor`.")
         self._home = capture.device if capture.device in process.devices else process.devices[0]
         self._trials: dict[Variant, Trial] = {}
         self._builds: dict[tuple[str | None, ...], dict[str, Any]] = {}
@@ -118,7 +123,7 @@ class _Sweep:
         if built["required"]:
             return [replace(variant, local_size=tuple(built["required"][: len(variant.global_size)]))]
         sizes = legal_sizes(variant.global_size, built["most_items"], built["most_along"])
-        return [replace(variant, local_size=size) for size in (None, *sizes)]
+        return [replace(variant, local_size=size) for size in [None] * built["chooses_size"] + sizes]
 
     def _start_baseline(self) -> None:
         """Its first run tells how long the others may take, and gives the outputs where the capture has none."""
@@ -185,6 +190,8 @@ class _Sweep:
             if key == (self._capture.device, None, ""):
                 trial.usage |= captured
             trial.usage["architecture"] = built.get("architecture")
+            if "registers" in built:
+                trial.usage.setdefault("registers", built["registers"])
             if key in programs and not isinstance(registers := counted[programs[key]], str):
                 trial.usage["registers"] = registers.get(built["name"])
 
@@ -204,6 +211,8 @@ class _Sweep:
                 "The launch changes none of its data, so a variant that does nothing matches too. "
                 "Capture it on inputs that it has not already worked on."
             )
+        if self._capture.api == "cuda" and (baseline.failure or baseline.difference):
+            warnings.append(_NOT_IN_CUDA_CAPTURE)
         return warnings
 
 

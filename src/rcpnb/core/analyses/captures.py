@@ -7,6 +7,7 @@ import pandas as pd
 
 from rcpnb.core.capture import captured_rows
 from rcpnb.core.errors import OptionError, suggestion
+from rcpnb.core.kernel_names import bare_name
 from rcpnb.core.trace import Trace
 
 
@@ -16,10 +17,10 @@ def captured_row(trace: Trace, wanted: Any) -> int:
     durations = meant.loc[meant.index.isin(captured), "duration_ns"]
     if len(durations):
         return int(durations.index[int(durations.fillna(0).argmax())])
-    name, api = meant["name"].iloc[0], meant["api"].iloc[0]
-    if meant["api"].isin(["cuda", "hsa"]).all():
+    name = meant["name"].iloc[0]
+    if meant["api"].isin(["hsa"]).all():
         raise OptionError(
-            f"{name} is a launch of {api.upper()}, and only OpenCL launches can be captured and run again. "
+            f"{name} is a launch of HSA, and only those of OpenCL and CUDA can be captured and run again. "
             "Profile each variant, and give two profiles to rcpnb.compare."
         )
     if others := [row for row in captured if trace.kernels["name"].get(row) == name]:
@@ -30,8 +31,8 @@ def captured_row(trace: Trace, wanted: Any) -> int:
     if refusals := [text for text in trace.info["warnings"] if text.startswith(f"{name} was not captured")]:
         raise OptionError(refusals[0])
     raise OptionError(
-        f"{name} was not captured. Record it again with `%%gpuprof --capture {name}`, "
-        f"or rcpnb.profile(capture={name!r})."
+        f"{name} was not captured. Record it again with `%%gpuprof --capture {bare_name(name)}`, "
+        f"or rcpnb.profile(capture={bare_name(name)!r})."
     )
 
 
@@ -46,9 +47,10 @@ def _meant(kernels: pd.DataFrame, wanted: Any) -> pd.DataFrame:
             raise OptionError("That table has no rows of this profile's kernels. Give some, or a kernel's name.")
         return kernels.loc[wanted.index]
     if isinstance(wanted, str):
-        if wanted not in (names := kernels["name"].cat.categories):
+        names = kernels["name"].cat.categories
+        if not (fitting := [wanted] if wanted in names else [name for name in names if bare_name(name) == wanted]):
             raise OptionError(f"No launched kernel is named {wanted!r}. {suggestion(wanted, names)}")
-        return kernels[kernels["name"] == wanted]
+        return kernels[kernels["name"].isin(fitting)]
     try:
         return kernels.iloc[[operator.index(wanted)]]
     except (IndexError, OverflowError, TypeError):

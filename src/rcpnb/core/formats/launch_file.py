@@ -54,12 +54,17 @@ def read(path: Path) -> Trace:
 
 
 def _trace(capture: Capture, manifest: dict[str, Any], parts: dict[str, bytes]) -> Trace:
-    kernel = {"name": capture.name, "device": capture.device, "api": "opencl", "duration_ns": manifest["duration_ns"]}
+    kernel = {
+        "name": capture.name,
+        "device": capture.device,
+        "api": capture.api,
+        "duration_ns": manifest["duration_ns"],
+    }
     for kind, sizes in [("global", capture.global_size), ("local", capture.local_size)]:
         kernel |= {f"{kind}_{axis}": size for axis, size in zip("xyz", (*sizes, 1, 1), strict=False)} if sizes else {}
     return Trace(
         kernels=pd.DataFrame([kernel | {"state": "ok"}]),
         occupancy=occupancy_table(pd.DataFrame([{"name": capture.name} | {key: manifest[key] for key in _USAGE}])),
-        devices=pd.DataFrame([{"name": capture.device, "platform": capture.platform, "api": "opencl"}]),
+        devices=pd.DataFrame([{"name": capture.device, "platform": capture.platform, "api": capture.api}]),
         attachments={attachment_name(0, name): part for name, part in parts.items()},
     )

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rcpnb.agents.counters.cuda.launch import CudaLaunch, RefusedError
+from rcpnb.agents.counters.capture_store import Obstacle
+from rcpnb.agents.counters.cuda.launch import CudaLaunch
 from rcpnb.agents.counters.cuda.source import CudaSource
 from rcpnb.agents.counters.measurement import ONE_PASS_ONLY, Result
 from rcpnb.agents.counters.registry import Plan
 from rcpnb.agents.counters.source import SourceError, first_fit
 
-_COLLECTIVES = ("nccl", "nvshmem")
 _UNDOES_WRITES = (
     "Not replayed: that would undo what another thread writes to pinned or managed memory meanwhile. Stop that thread; "
     "for a DataLoader, pass pin_memory=False."
@@ -26,12 +26,11 @@ class CudaResult(Result):
     is_hopeless: bool = False
 
 
-def measure_launch(launch: CudaLaunch, make_plan: Callable[[], Plan], *, may_replay: bool) -> CudaResult | None:
-    """None if the driver refused the launch. All counters go into one measurement, as it can be made only once."""
-    result = CudaResult(launch.pid, launch.tid, launch.call_start_ns)
-    if any(library in launch.name.partition("(")[0] for library in _COLLECTIVES):
+def measure_launch(launch: CudaLaunch, result: CudaResult, make_plan: Callable[[], Plan], *, may_replay: bool) -> None:
+    """Fills ``result``. All counters go into one measurement, as it can be made only once."""
+    if launch.is_collective():
         result.reasons = dict.fromkeys(make_plan().columns, _WAITS_FOR_OTHERS)
-        return result
+        return
     names: dict[str, str] = {}
     try:
         with launch.settling():
@@ -39,7 +38,7 @@ def measure_launch(launch: CudaLaunch, make_plan: Callable[[], Plan], *, may_rep
             names = {column: own for step in steps for column, own in step.names.items()}
             if not steps or not isinstance(source := steps[0].source, CudaSource):
                 result.is_hopeless = True
-                return result
+                return
             chosen = _measurable(source, sorted(set(names.values())), may_replay and not launch.has_host_writer())
             left_out = _UNDOES_WRITES if may_replay else ONE_PASS_ONLY
             result.reasons = {column: left_out for column, own in names.items() if own not in chosen}
@@ -47,16 +46,14 @@ def measure_launch(launch: CudaLaunch, make_plan: Callable[[], Plan], *, may_rep
         data = launch.run(schedule)
         result.passes = schedule.passes
         readings, duration_ns = source.read(chosen, data)
-    except SourceError as error:
-        result.reasons = dict.fromkeys(names, str(error)) | result.reasons
+    except (SourceError, Obstacle) as error:
+        reason = f"Not measured: {error}." if isinstance(error, Obstacle) else str(error)
+        result.reasons = dict.fromkeys(names, reason) | result.reasons
         result.is_hopeless = not result.passes
-        return result
-    except RefusedError:
-        return None
+        return
     result.duration_ns = round(duration_ns) if math.isfinite(duration_ns) else 0
     result.values = {column: readings.values[own] for column, own in names.items() if own in readings.values}
     result.reasons |= {column: readings.reasons[own] for column, own in names.items() if own in readings.reasons}
-    return result
 
 
 def _measurable(source: CudaSource, names: list[str], may_replay: bool) -> list[str]:

@@ -80,7 +80,8 @@ class Twin:
                 driver.upload(driver.symbol(module, ptx.constant_symbol(parameter)), data)
 
     def run(self) -> None:
-        self._driver.run(self._function, self._grid, self._block, self._local_bytes, self._values)
+        self._driver.launch(self._function, self._grid, self._block, self._local_bytes, self._values)
+        self._driver.call("cuCtxSynchronize")
 
     def check_outputs(self) -> None:
         def read(memory: int, offset: int, size: int) -> NDArray[np.uint8]:

@@ -108,6 +108,8 @@ void set_measured_time(uint32_t correlation, uint64_t duration_ns, uint64_t end_
   state->describer.measured[correlation] = {duration_ns, end_ns};
 }
 
+void leave_out(uint32_t correlation) { state->describer.own_copies.insert(correlation); }
+
 void forget_after_fork() { state.abandon(); }
 
 }  // namespace rcpnb::cuda::activity

@@ -7,6 +7,7 @@ target_sources(rcpnb_agent PRIVATE
   cuda/activity.cpp
   cuda/agent.cpp
   cuda/calls.cpp
+  cuda/capture.cpp
   cuda/contexts.cpp
   cuda/counters.cpp
   cuda/describe.cpp

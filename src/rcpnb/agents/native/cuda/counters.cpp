@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "cuda/activity.h"
+#include "cuda/capture.h"
 #include "cuda/contexts.h"
 #include "cuda/describe.h"
 #include "cuda/libraries.h"
@@ -27,14 +28,15 @@ using helper::Operation, helper::Reply, helper::Request;
 using namespace std::chrono_literals;
 
 constexpr int64_t kCudaGreeting = 1;
-enum Answer : int64_t { kDone, kCuptiFailed, kLaunchFailed, kOthersBusy, kStillBusy };
+enum Answer : int64_t { kDone, kCuptiFailed, kLaunchFailed, kOthersBusy, kStillBusy, kOldDriver, kUnreadable };
+enum Subject : uint64_t { kChip, kLaunch, kAllocations };
 
 // One recording's state. A thread whose call outlasts the recording keeps it alive.
 struct Session {
   std::string folder;
   std::shared_timed_mutex memory;
   std::mutex asking;  // from the greeting to the helper's last word; guards what follows
-  std::unordered_set<std::string> declined;
+  std::unordered_set<std::string> declined;   // symbols, alone or followed by sizes
   std::unordered_set<uint32_t> host_writers;  // threads that have made host memory that the GPU can reach
   RangeProfiler profiler;
 };
@@ -52,12 +54,16 @@ std::shared_ptr<Session> current_session() {
 
 Reply failure(const CuptiFailure& cause) { return {kCuptiFailed, cause.function + '\0' + cause.status}; }
 
-bool is_captured(const Function& function, const CallbackData& data) {
-  const bool has_config = function.role == Role::launch_with_config;
-  const char* holder = has_config ? *reinterpret_cast<const char* const*>(data.parameters) : data.parameters;
-  const Handle stream = holder ? *reinterpret_cast<const Handle*>(holder + (has_config ? kStreamOfConfig : kStreamOfLaunch)) : nullptr;
+bool goes_into_graph(Handle stream) {
   int capture = 0;
   return contexts::is_capturing() || (stream && nv.cuStreamIsCapturing(stream, &capture) == 0 && capture);
+}
+
+Answer wait_for(Handle context) {
+  if (contexts::wait_is_under_way()) return kStillBusy;  // an earlier launch has used up the patience
+  contexts::notice_use(context);
+  contexts::begin_wait();
+  return contexts::wait_is_under_way(30s) ? kStillBusy : kDone;
 }
 
 // What a thread holds during a call that may change memory.
@@ -65,20 +71,25 @@ class Hold {
  public:
   explicit Hold(std::shared_ptr<Session> session) : session_(std::move(session)), changing_(session_->memory) {}
 
-  void offer(const CallbackData& data, const Call& call) {
+  void offer(const Launch& launch, const CallbackData& data, const Call& call) {
     changing_.unlock();  // or two launching threads would wait for each other
     asking_ = std::unique_lock(session_->asking);
-    if (armed() && !session_->declined.count(data.symbol)) {
-      int device = 0;
-      nv.cuCtxGetDevice(&device);
+    launch_ = launch;
+    name_and_shape_ = data.symbol + std::string(reinterpret_cast<const char*>(launch.shape), offsetof(LaunchShape, shared_bytes));
+    if (armed() && !session_->declined.count(data.symbol) && !session_->declined.count(name_and_shape_)) {
+      nv.cuCtxGetDevice(&device_);
       Reply greeting{kCudaGreeting, {}};
       greeting.add(getpid(), call.log()->tid, call.start_ns(), session_->host_writers.size());
       for (uint32_t thread : session_->host_writers) greeting.add(thread);
-      greeting.data += device_name(device) + '\0' + *nv.cupti_path + '\0' + kernel_name(data.symbol);
+      greeting.data += device_name(device_) + '\0' + *nv.cupti_path + '\0' + data.symbol + '\0' + kernel_name(data.symbol);
       channel_.emplace(session_->folder);
-      if (serve(greeting, data, device)) return;
+      if (serve(greeting, data)) return;
     }
     let_go();
+  }
+
+  void notice_code(const ModuleData& module) {
+    if (wants_code_ && code_.empty() && module.code) code_.assign(module.code, module.code_size);
   }
 
   void finish(const CallbackData& data) {
@@ -86,37 +97,31 @@ class Hold {
     const uint64_t end_ns = now_ns();
     Reply reply;
     try {
-      reply.data = session_->profiler.stop();
+      if (is_profiled_) reply.data = session_->profiler.stop();
     } catch (const CuptiFailure& cause) {
       session_->profiler.disable();  // until then it refuses everything
       reply = failure(cause);
     }
     if (data.result && *data.result) reply = {kLaunchFailed, driver_status_name(*data.result)};
-    serve(reply, data, 0);
+    serve(reply, data);
     // A kernel that faulted stays unfinished.
-    if (reply.status == kDone) activity::set_measured_time(data.correlation, duration_ns_, end_ns);
+    if (is_profiled_ && reply.status == kDone) activity::set_measured_time(data.correlation, duration_ns_, end_ns);
     let_go();
   }
 
  private:
-  // Answers the helper. Gives true once the profiler is running, and the answer has to wait for the launch.
-  bool serve(Reply reply, const CallbackData& data, int device) {
+  // Answers the helper. Gives true if an answer has to wait for the launch.
+  bool serve(Reply reply, const CallbackData& data) {
     for (Request request; channel_->send(reply) && channel_->receive(request);) {
       try {
         if (request.operation == Operation::done) {
+          decline(request.words[0], data.symbol);
           duration_ns_ = request.words[1];
-          if (request.words[0] != helper::nothing) session_->declined.insert(data.symbol);
-          if (request.words[0] == helper::everything) is_armed = false;
           return false;
         }
-        if (request.operation == Operation::query) {
-          reply = {kDone, session_->profiler.chip_name(device)};
-        } else if (request.operation == Operation::settle) {
-          reply = {settle(data.context), {}};
-        } else {
-          start(data.context, request);
-          return true;
-        }
+        if (request.operation == Operation::run) start(data.context, request);
+        if (!data.is_exit && (request.operation == Operation::run || request.operation == Operation::launch)) return true;
+        reply = answer(request, data.context);
       } catch (const CuptiFailure& cause) {
         session_->profiler.disable();
         reply = failure(cause);
@@ -127,15 +132,43 @@ class Hold {
     return false;
   }
 
-  Answer settle(Handle context) {
-    alone_ = std::unique_lock(session_->memory, 3s);
-    if (!alone_) return kOthersBusy;
-    if (contexts::wait_is_under_way()) return kStillBusy;  // an earlier launch has used up the patience
-    contexts::notice_use(context);
-    contexts::begin_wait();
-    if (contexts::wait_is_under_way(30s)) return kStillBusy;
-    fetching_ = activity::hold();
-    session_->profiler.enable(context);
+  Reply answer(const Request& request, Handle context) {
+    switch (request.operation) {
+      case Operation::query: return query(request);
+      case Operation::settle: return {settle(context, request.words[0]), {}};
+      case Operation::await: return {wait_for(context), {}};
+      case Operation::binary: return {kDone, std::move(code_)};
+      case Operation::dump: {
+        std::string bytes(request.words[1], '\0');
+        const Status status = read_memory(context, request.words[0], bytes);
+        return status ? Reply{kUnreadable, driver_status_name(status)} : Reply{kDone, std::move(bytes)};
+      }
+      default: return {};  // the launch has been made already
+    }
+  }
+
+  Reply query(const Request& request) {
+    if (request.words[0] == kChip) return {kDone, session_->profiler.chip_name(device_)};
+    if (request.words[0] == kAllocations) return {kDone, allocations_at(request.text)};
+    const std::optional<std::string> description = launch_->description();
+    return {description ? kDone : kOldDriver, description.value_or("")};
+  }
+
+  void decline(uint64_t what, const char* symbol) {
+    if (what == helper::this_shape) session_->declined.insert(name_and_shape_);
+    if (what == helper::this_name) session_->declined.insert(symbol);
+    if (what == helper::everything) is_armed = false;
+  }
+
+  Answer settle(Handle context, bool for_counters) {
+    if (!fetching_) {
+      if (!alone_) alone_ = std::unique_lock(session_->memory, 3s);
+      if (!alone_) return kOthersBusy;
+      if (wait_for(context) != kDone) return kStillBusy;
+      fetching_ = activity::hold();
+    }
+    if (for_counters) session_->profiler.enable(context);
+    wants_code_ |= !for_counters;
     return kDone;
   }
 
@@ -146,12 +179,15 @@ class Hold {
       metrics.emplace_back(request.text.c_str() + at);
     }
     session_->profiler.start(context, request.text.substr(0, request.words[0]), metrics);
+    is_profiled_ = true;
   }
 
   void let_go() {
     channel_.reset();
     if (!armed()) session_->profiler.disable();
     duration_ns_ = 0;
+    is_profiled_ = wants_code_ = false;
+    code_ = {};
     fetching_ = {};
     alone_ = {};
     asking_ = {};
@@ -163,6 +199,10 @@ class Hold {
   std::unique_lock<std::shared_timed_mutex> alone_;
   std::unique_lock<std::mutex> asking_, fetching_;
   std::optional<helper::Channel> channel_;
+  std::optional<Launch> launch_;
+  std::string name_and_shape_, code_;
+  int device_ = 0;
+  bool is_profiled_ = false, wants_code_ = false;
   uint64_t duration_ns_ = 0;
 };
 thread_local Hold* hold = nullptr;
@@ -225,7 +265,12 @@ void before_launch(const Function& function, const CallbackData& data, const Cal
   const KeepErrno keep_errno;
   const OwnCalls ours;
   if (!hold || !data.symbol || !data.context || !call.log() || call.log()->recording().counters_paused) return;
-  if (!is_captured(function, data)) hold->offer(data, call);
+  const Launch launch(function, data);
+  if (launch.shape && !goes_into_graph(launch.shape->stream)) hold->offer(launch, data, call);
+}
+
+void notice_code(const ModuleData& module) {
+  if (hold) hold->notice_code(module);
 }
 
 void after_launch(const CallbackData& data) {

@@ -1,4 +1,4 @@
-// Measures the launches that the helper process asks for. agents/counters/cuda/launch.py is the other end.
+// Measures and captures the launches that the helper process asks for. agents/counters/cuda/launch.py is the other end.
 #pragma once
 
 #include "cuda/functions.h"
@@ -20,6 +20,7 @@ void enter_outermost(const Function& function);
 void leave_outermost();
 
 void before_launch(const Function& function, const CallbackData& data, const Call& call);
+void notice_code(const ModuleData& module);  // CUPTI shows it during each launch
 void after_launch(const CallbackData& data);
 
 }  // namespace rcpnb::cuda::counters

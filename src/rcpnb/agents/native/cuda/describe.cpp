@@ -65,7 +65,7 @@ void Describer::write(ThreadLog& log, const ActivityKind* record, uint64_t done_
     add(kernel(log, activity), activity.place, time ? end - time.mapped().duration_ns : activity.start, end);
   } else if (*record == kMemcpy || *record == kPeerMemcpy || *record == kMemset) {
     const auto& activity = *reinterpret_cast<const MemoryActivity*>(record);
-    add(transfer(log, activity), activity.place, activity.start, activity.end);
+    if (!own_copies.count(activity.correlation)) add(transfer(log, activity), activity.place, activity.start, activity.end);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "cuda/types.h"
 #include "recorder/thread_log.h"
@@ -27,6 +28,7 @@ class Describer {
     uint64_t duration_ns, end_ns;
   };
   std::unordered_map<uint32_t, MeasuredTime> measured;  // by correlation
+  std::unordered_set<uint32_t> own_copies;
 
  private:
   struct Device {

@@ -32,7 +32,8 @@ Role role_of(std::string_view name) {
   const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
   const auto begins = [&](std::string_view prefix) { return name.substr(0, prefix.size()) == prefix; };
   if (std::any_of(std::begin(kBookkeeping), std::end(kBookkeeping), begins)) return Role::ignored;
-  if (name == "cuLaunchKernel" || name == "cuLaunchCooperativeKernel") return Role::launch;
+  if (name == "cuLaunchKernel") return Role::launch;
+  if (name == "cuLaunchCooperativeKernel") return Role::launches_cooperatively;
   if (name == "cuLaunchKernelEx") return Role::launch_with_config;
   if (has("StreamBeginCapture")) return Role::begins_capture;
   if (has("StreamEndCapture")) return Role::ends_capture;

@@ -32,6 +32,7 @@ enum class Role : uint8_t {
   shares_host_memory,
   launch,  // of one kernel, by the driver
   launch_with_config,
+  launches_cooperatively,
   begins_capture,
   ends_capture
 };
@@ -43,7 +44,7 @@ struct Function {
   Role role = Role::ignored;
   std::atomic<uint64_t> named_in{0};  // the latest recording that has a note of its name
 
-  bool launches() const { return role == Role::launch || role == Role::launch_with_config; }
+  bool launches() const { return role >= Role::launch && role <= Role::launches_cooperatively; }
 };
 
 constexpr uint32_t kMostCallbacks = 2048;

@@ -36,6 +36,7 @@ bool open_driver() {
   if (nv.cuGetErrorName) return true;
   void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
   const bool whole = library RCPNB_DRIVER_FUNCTIONS(RCPNB_BIND);
+  [[maybe_unused]] const bool is_recent = whole RCPNB_LATER_DRIVER_FUNCTIONS(RCPNB_BIND);
   dlerror();
   return whole;
 }

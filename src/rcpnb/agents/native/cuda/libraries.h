@@ -8,20 +8,27 @@
 
 namespace rcpnb::cuda {
 
-#define RCPNB_DRIVER_FUNCTIONS(F)                       \
-  F(cuDriverGetVersion, int*)                           \
-  F(cuDeviceGetCount, int*)                             \
-  F(cuDeviceGetName, char*, int, int)                   \
-  F(cuDeviceGetAttribute, int*, DeviceAttribute, int)   \
-  F(cuDeviceTotalMem_v2, size_t*, int)                  \
-  F(cuCtxGetDevice, int*)                               \
-  F(cuCtxGetCurrent, Handle*)                           \
-  F(cuCtxSetCurrent, Handle)                            \
-  F(cuCtxSynchronize)                                   \
-  F(cuStreamIsCapturing, Handle, int*)                  \
-  F(cuFuncGetAttribute, int*, int, Handle)              \
-  F(cuKernelGetAttribute, int*, int, Handle, int)       \
+#define RCPNB_DRIVER_FUNCTIONS(F)                                          \
+  F(cuDriverGetVersion, int*)                                              \
+  F(cuDeviceGetCount, int*)                                                \
+  F(cuDeviceGetName, char*, int, int)                                      \
+  F(cuDeviceGetAttribute, int*, DeviceAttribute, int)                      \
+  F(cuDeviceTotalMem_v2, size_t*, int)                                     \
+  F(cuCtxGetDevice, int*)                                                  \
+  F(cuCtxGetCurrent, Handle*)                                              \
+  F(cuCtxSetCurrent, Handle)                                               \
+  F(cuCtxSynchronize)                                                      \
+  F(cuStreamIsCapturing, Handle, int*)                                     \
+  F(cuFuncGetAttribute, int*, int, Handle)                                 \
+  F(cuKernelGetAttribute, int*, int, Handle, int)                          \
+  F(cuMemcpyDtoH_v2, void*, uint64_t, size_t)                              \
+  F(cuPointerGetAttributes, unsigned, PointerAttribute*, void**, uint64_t) \
   F(cuGetErrorName, Status, const char**)
+
+// Null before CUDA 12.4.
+#define RCPNB_LATER_DRIVER_FUNCTIONS(F)                   \
+  F(cuFuncGetParamInfo, Handle, size_t, size_t*, size_t*) \
+  F(cuKernelGetParamInfo, Handle, size_t, size_t*, size_t*)
 
 #define RCPNB_CUPTI_FUNCTIONS(F)                                        \
   F(cuptiGetVersion, uint32_t*)                                         \
@@ -44,6 +51,7 @@ namespace rcpnb::cuda {
 #define RCPNB_DECLARE(name, ...) Status (*name)(__VA_ARGS__) = nullptr;
 struct Libraries {
   RCPNB_DRIVER_FUNCTIONS(RCPNB_DECLARE)
+  RCPNB_LATER_DRIVER_FUNCTIONS(RCPNB_DECLARE)
   RCPNB_CUPTI_FUNCTIONS(RCPNB_DECLARE)
   void* cupti = nullptr;
   std::string* cupti_path = nullptr;
@@ -69,6 +77,7 @@ struct OwnCalls {
   OwnCalls(const OwnCalls&) = delete;
   ~OwnCalls() { --depth; }
   static inline thread_local int depth = 0;
+  static inline thread_local uint32_t latest_correlation = 0;
 };
 
 }  // namespace rcpnb::cuda

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <unordered_set>
 
+#include "cuda/capture.h"
 #include "cuda/libraries.h"
 #include "recorder/process_state.h"
 #include "recorder/records.h"
@@ -44,7 +45,7 @@ void forget_after_fork() { known.abandon(); }
 
 void learn(const Function& launch, const CallbackData& data) {
   if (!data.symbol || !data.result || *data.result) return;
-  const Handle kernel = reinterpret_cast<const Handle*>(data.parameters)[launch.role == Role::launch_with_config];
+  const Handle kernel = Launch(launch, data).kernel;
   std::unique_lock lock(known->mutex);
   if (!known->kernels.insert(kernel).second) return;
   lock.unlock();

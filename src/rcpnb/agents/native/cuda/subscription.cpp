@@ -50,6 +50,7 @@ void on_event(Domain domain, uint32_t callback, const void* details) {
   const auto& data = *static_cast<const CallbackData*>(details);
   if (domain == kResourceDomain) {
     if (callback == kGraphNodeMade) return calls::notice_graph_node();
+    if (callback == kModuleLaunched) return counters::notice_code(*static_cast<const ResourceData*>(details)->module);
     if (!OwnCalls::depth) counters::forget(static_cast<const ResourceData*>(details)->context);
     contexts::forget(static_cast<const ResourceData*>(details)->context);
   } else if (!OwnCalls::depth) {
@@ -59,6 +60,8 @@ void on_event(Domain domain, uint32_t callback, const void* details) {
   } else if (finalizing && data.is_exit) {
     nv.cuptiUnsubscribe(std::exchange(finalizing, nullptr));
     nv.cuptiFinalize();
+  } else {
+    OwnCalls::latest_correlation = data.correlation;
   }
 }
 
@@ -69,6 +72,7 @@ void callback_for_cupti(void*, Domain domain, uint32_t callback, const void* det
 Status listen(Handle subscriber) {
   learn_functions();
   for (ResourceEvent event : {kContextEnding, kGraphNodeMade}) nv.cuptiEnableCallback(1, subscriber, kResourceDomain, event);
+  if (counters::armed()) nv.cuptiEnableCallback(1, subscriber, kResourceDomain, kModuleLaunched);
   for (Domain domain : {kDriverDomain, kRuntimeDomain}) {
     if (const Status status = nv.cuptiEnableDomain(1, subscriber, domain)) return status;
     for (uint32_t callback = 1; callback < kMostCallbacks; ++callback) {

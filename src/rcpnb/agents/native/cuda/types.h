@@ -10,11 +10,11 @@ namespace rcpnb::cuda {
 using Handle = void*;
 using Status = int;
 
-constexpr Status kNotInitialized = 3;     // of the driver
-constexpr Status kAnotherSubscriber = 39;  // of CUPTI
+constexpr Status kNotInitialized = 3, kInvalidHandle = 400;  // of the driver
+constexpr Status kAnotherSubscriber = 39;                    // of CUPTI
 
 enum Domain : uint32_t { kDriverDomain = 1, kRuntimeDomain = 2, kResourceDomain = 3 };
-enum ResourceEvent : uint32_t { kContextEnding = 2, kGraphNodeMade = 13 };
+enum ResourceEvent : uint32_t { kContextEnding = 2, kModuleLaunched = 8, kGraphNodeMade = 13 };
 enum ActivityKind : uint32_t { kMemcpy = 1, kMemset = 2, kKernel = 10, kPeerMemcpy = 22 };
 enum MemoryKind : uint8_t { kPageable = 1, kPinned = 2 };
 enum CopyKind : uint8_t { kHtoD = 1, kDtoH, kHtoA, kAtoH, kAtoA, kAtoD, kDtoA, kDtoD, kHtoH, kPtoP };
@@ -41,8 +41,15 @@ struct CallbackData {
   uint32_t correlation;
 };
 
+struct ModuleData {
+  uint32_t id;
+  size_t code_size;
+  const char* code;
+};
+
 struct ResourceData {
-  Handle context;
+  Handle context, stream;
+  const ModuleData* module;
 };
 
 struct Place {
@@ -75,8 +82,37 @@ struct MemoryActivity {
   uint32_t peer_correlation;
 };
 
-// Where the stream lies among the parameters of cuLaunchKernel, and in cuLaunchKernelEx's configuration.
-constexpr size_t kStreamOfLaunch = 40, kStreamOfConfig = 32;
+struct LaunchShape {
+  uint32_t grid[3], block[3], shared_bytes;
+  Handle stream;
+};
+
+// Of cuLaunchKernel. Those of cuLaunchCooperativeKernel lack the last.
+struct LaunchParameters {
+  Handle kernel;
+  LaunchShape shape;
+  void **arguments, **packed_arguments;
+};
+constexpr uintptr_t kPackedBuffer = 1;
+
+enum LaunchAttributeId : uint32_t { kCooperative = 2, kClusterSize = 4 };
+struct LaunchAttribute {
+  LaunchAttributeId id;
+  alignas(8) uint32_t value[16];
+};
+struct LaunchConfig {
+  LaunchShape shape;
+  const LaunchAttribute* attributes;
+  uint32_t attribute_count;
+};
+struct ConfiguredLaunchParameters {
+  const LaunchConfig* config;
+  Handle kernel;
+  void **arguments, **packed_arguments;
+};
+
+enum PointerAttribute { kMemoryType = 2, kIsManaged = 8, kRangeStart = 11, kRangeSize = 12 };
+constexpr uint64_t kHostMemory = 1;
 
 using Callback = void (*)(void*, Domain, uint32_t, const void*);
 using BufferRequest = void (*)(uint8_t**, size_t*, size_t*);
