@@ -134,7 +134,7 @@ def test_an_interrupt_keeps_what_was_measured(advance, monkeypatch):
         return ask(self, task, variant, *arguments, **details)
 
     monkeypatch.setattr(VariantProcess, "ask", interrupted)
-    sweep = advance.sweep([2, 4])
+    sweep = advance.sweep(local_size=[2, 4])
 
     assert list(sweep["runs"]) == [1, 0]
     assert "interrupted" in sweep.loc[1, "reason"]
@@ -158,7 +158,7 @@ def test_a_saved_launch_runs_nothing_until_asked_and_then_on_the_device_at_hand(
         loaded = rcpnb.load(path)
         again = loaded.dispatch()
         assert "advance" in repr(loaded)
-    sweep = again.sweep([2], repeats=1)
+    sweep = again.sweep(local_size=[2], repeats=1)
 
     assert (again.source, again.local_size) == (advance.source, (2,))
     assert loaded.kernels.loc[0, ["global_x", "global_y", "local_x"]].tolist() == [ITEMS, 1, 2]

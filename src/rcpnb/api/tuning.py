@@ -67,7 +67,10 @@ class Run(pd.Series):
 
 
 class Dispatch:
-    """One captured launch, from ``Profile.dispatch``. It runs in a helper process, on copies of its inputs."""
+    """One captured launch, from ``Profile.dispatch``. It runs in a helper process, on copies of its inputs.
+
+    ``name``, ``source``, ``options``, ``global_size``, ``local_size`` and ``device`` say how it was captured.
+    """
 
     def __init__(self, _trace: Trace, _wanted: Any) -> None:
         self._trace, self._row = _trace, captured_row(_trace, _wanted)
@@ -108,8 +111,8 @@ class Dispatch:
 
     def sweep(
         self,
-        local_size: Any = CAPTURED,
         *,
+        local_size: Any = CAPTURED,
         global_size: Any = CAPTURED,
         options: Any = CAPTURED,
         source: Any = CAPTURED,

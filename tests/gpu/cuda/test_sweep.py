@@ -54,7 +54,7 @@ def test_a_kernel_that_was_loaded_before_the_profile_is_swept_edited_and_handed_
     assert (len(p.kernels), len(p.transfers)) == (3, 0)
     p.dispatch("gemm").save(tmp_path / "gemm.launch")
     d = rcpnb.load(tmp_path / "gemm.launch").dispatch()
-    sizes = printed(d.sweep([(16, 16), (24, 10), (64, 64), None]))
+    sizes = printed(d.sweep(local_size=[(16, 16), (24, 10), (64, 64), None]))
     assert sizes.warnings == []
     assert sizes.baseline["duration_ns"] == pytest.approx(p.kernels["duration_ns"].median(), rel=0.1)
     assert sizes["outputs_match"].tolist()[:2] == [True, True]
@@ -90,7 +90,7 @@ def test_capture_beside_counters_changes_no_result_and_shared_memory_grows_with_
     counts = printed(p.dispatch(1).sweep(repeats=3))
     assert counts["local_size"].tolist() == [(1 << power,) for power in range(9)]
     assert counts["outputs_match"].all()
-    reversals = printed(p.dispatch("reverse").sweep([128, 256]))
+    reversals = printed(p.dispatch("reverse").sweep(local_size=[128, 256]))
     assert reversals["outputs_match"].tolist() == [True, False]
     assert reversals["local_memory_bytes"].tolist() == [1536, 2048]
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from rcpnb.agents.counters.channel import Dispatch
 from rcpnb.agents.counters.conversation import ping, receive
-from rcpnb.agents.counters.cuda.launch import CUDA_GREETING, CudaLaunch
+from rcpnb.agents.counters.cuda.launch import CUDA_GREETING, WARM_UP_GREETING, CudaLaunch, device_to_warm_up
 from rcpnb.agents.counters.options import CounterOptions
 from rcpnb.agents.counters.registry import Registry, installed_devices
 from rcpnb.agents.counters.session import Session
@@ -89,6 +89,8 @@ def _serve(session: Session, listener: socket.socket) -> None:
                 kind, greeting = receive(connection)
                 if kind == CUDA_GREETING:
                     session.serve_cuda(CudaLaunch(connection, greeting))
+                elif kind == WARM_UP_GREETING:
+                    session.warm_up(device_to_warm_up(greeting))
                 else:
                     session.serve(Dispatch(connection, greeting))
         except ConnectionError:

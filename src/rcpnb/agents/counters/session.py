@@ -57,6 +57,10 @@ class Session:
                 self._captured.add(shape)
         dispatch.done(self._declined(name))
 
+    def warm_up(self, device: Device) -> None:
+        """Loading a chip's metrics takes a while, and need not wait for its first launch."""
+        self._registry.plan(device, self._options.counter_groups())
+
     def serve_cuda(self, launch: CudaLaunch) -> None:
         options = self._options
         counting = self._is_counting() and matches(launch.name, options.kernel_patterns())

@@ -16,7 +16,7 @@ from rcpnb.agents.nvidia.errors import CallError
 from rcpnb.agents.nvidia.gpu import explained
 from rcpnb.agents.nvidia.metrics import Schedule
 
-CUDA_GREETING = 1
+CUDA_GREETING, WARM_UP_GREETING = 1, 2
 _TORCHS_PINNER = b"pt_data_pin\n"
 _COLLECTIVES = ("nccl", "nvshmem")
 _CALLER, _SHAPE = struct.Struct("<4Q"), struct.Struct("<8Q")
@@ -79,8 +79,7 @@ class CudaLaunch(Conversation):
             chip = _checked(*self._ask(Operation.QUERY, _Subject.CHIP)).decode()
         except SourceError as error:
             trouble = str(error)
-        facts = self.device_name, VENDOR, "CUDA", False
-        return ProgramDevice(*facts, api="cuda", cupti_path=self._cupti_path, chip=chip, trouble=trouble)
+        return _device(self.device_name, self._cupti_path, chip, trouble)
 
     @contextmanager
     def settling(self) -> Iterator[None]:
@@ -138,6 +137,14 @@ class CudaLaunch(Conversation):
     def binary(self) -> bytes:
         """Known after ``settle`` and the launch."""
         return self._ask(Operation.BINARY)[1]
+
+
+def device_to_warm_up(greeting: bytes) -> ProgramDevice:
+    return _device(*_texts(greeting))
+
+
+def _device(name: str, cupti_path: str, chip: str, trouble: str | None = None) -> ProgramDevice:
+    return ProgramDevice(name, VENDOR, "CUDA", False, api="cuda", cupti_path=cupti_path, chip=chip, trouble=trouble)
 
 
 def _checked(answer: int, data: bytes) -> bytes:

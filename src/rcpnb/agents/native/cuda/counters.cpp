@@ -27,7 +27,7 @@ namespace {
 using helper::Operation, helper::Reply, helper::Request;
 using namespace std::chrono_literals;
 
-constexpr int64_t kCudaGreeting = 1;
+constexpr int64_t kCudaGreeting = 1, kWarmUpGreeting = 2;
 enum Answer : int64_t { kDone, kCuptiFailed, kLaunchFailed, kOthersBusy, kStillBusy, kOldDriver, kUnreadable };
 enum Subject : uint64_t { kChip, kLaunch, kAllocations };
 
@@ -224,7 +224,13 @@ void warm_up() {
   if (!session) return;
   const OwnCalls ours;
   const std::lock_guard lock(session->asking);
-  guarded([&] { session->profiler.initialize(); });  // a failure comes again with the first launch
+  guarded([&] {  // a failure comes again with the first launch
+    int device = 0;
+    nv.cuCtxGetDevice(&device);
+    const std::string chip = session->profiler.chip_name(device);
+    helper::Channel(session->folder).send({kWarmUpGreeting, device_name(device) + '\0' + *nv.cupti_path + '\0' + chip});
+    session->profiler.initialize();
+  });
 }
 
 void disarm() {

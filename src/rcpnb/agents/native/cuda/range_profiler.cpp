@@ -34,15 +34,20 @@ void RangeProfiler::initialize() {
 }
 
 std::string RangeProfiler::chip_name(int device) {
-  initialize();
   ChipParameters parameters{{}, static_cast<size_t>(device), nullptr};
-  call("cuptiDeviceGetChipName", parameters, parameters.chip);
+  try {
+    call("cuptiDeviceGetChipName", parameters, parameters.chip);
+  } catch (const CuptiFailure&) {  // CUPTI 13 tells it sooner than it promises to
+    initialize();
+    call("cuptiDeviceGetChipName", parameters, parameters.chip);
+  }
   return parameters.chip;
 }
 
 void RangeProfiler::enable(Handle context) {
   if (context_ == context) return;
   disable();
+  initialize();
   EnableParameters parameters{{}, context, nullptr};
   call("cuptiRangeProfilerEnable", parameters, parameters.profiler);
   context_ = context;

@@ -20,6 +20,7 @@ struct Known {
   std::map<std::pair<std::string, int>, uint64_t> bytes;
 };
 ProcessState<Known> known;
+std::atomic<Handle> latest{nullptr};  // spares a loop of one kernel the lock
 
 // A launch takes either of two kinds of handle.
 bool ask(int& value, int attribute, Handle kernel) {
@@ -32,12 +33,14 @@ bool ask(int& value, int attribute, Handle kernel) {
 
 void reset() {
   const std::lock_guard lock(known->mutex);
+  latest = nullptr;
   known->kernels.clear();
   known->bytes.clear();
 }
 
 void forget_handles() {
   const std::lock_guard lock(known->mutex);
+  latest = nullptr;
   known->kernels.clear();
 }
 
@@ -46,7 +49,9 @@ void forget_after_fork() { known.abandon(); }
 void learn(const Function& launch, const CallbackData& data) {
   if (!data.symbol || !data.result || *data.result) return;
   const Handle kernel = Launch(launch, data).kernel;
+  if (latest.load(std::memory_order_relaxed) == kernel) return;
   std::unique_lock lock(known->mutex);
+  latest = kernel;
   if (!known->kernels.insert(kernel).second) return;
   lock.unlock();
   const OwnCalls ours;
