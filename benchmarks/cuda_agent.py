@@ -4,10 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from statistics import median
-from typing import Any
 
 from harness import interleaved, seconds, show
 
@@ -29,37 +26,35 @@ print(time.perf_counter() - started)
 """
 
 
-def measure_launches() -> dict[str, list[float]]:
-    """Each tool in turn. Ours runs before torch.profiler in a round, and ends what that one left running."""
+def measure_launches(tool: str) -> dict[str, float]:
+    """Each tool has a process to itself, so that neither pays for what the other left in CUPTI or on the heap."""
     import torch
 
     import rcpnb
 
     x = torch.ones(32, device="cuda")
-    results: dict[str, list[float]] = {}
 
-    def run(tool: str, block: AbstractContextManager[Any], table: Callable[[Any], int] | None = None) -> None:
-        with block as result:
-            started = time.perf_counter()
-            for _ in range(LAUNCHES):
-                x.add_(1)
-            torch.cuda.synchronize()
+    def launch_us() -> float:
+        started = time.perf_counter()
+        for _ in range(LAUNCHES):
+            x.add_(1)
+        torch.cuda.synchronize()
+        return (time.perf_counter() - started) / LAUNCHES * 1e6
+
+    before, during = median(launch_us() for _ in range(5)), []
+    cuda_only = [torch.profiler.ProfilerActivity.CUDA]
+    for _ in range(3):
+        with rcpnb.profile() if tool == "rcpnb" else torch.profiler.profile(activities=cuda_only) as p:
+            during.append(launch_us())
             ended = time.perf_counter()
-        assert table is None or table(result) == LAUNCHES
-        results.setdefault(tool, []).append((ended - started) / LAUNCHES * 1e6)
-        results.setdefault(f"{tool} table", []).append(time.perf_counter() - ended)
-
-    def torchs_table(profile: Any) -> int:
-        return sum(row.count for row in profile.key_averages() if "elementwise" in row.key)
-
-    for _ in range(4):
-        run("before", nullcontext())
-    for _ in range(5):
-        run("ours", rcpnb.profile(), lambda p: int(p.summary("kernels")["count"].sum()))
-        run("after", nullcontext())
-        run("torch", torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]), torchs_table)
-        run("after torch", nullcontext())
-    return results
+    if tool == "rcpnb":
+        count = p.summary("kernels")["count"].sum()
+    else:
+        count = sum(row.count for row in p.key_averages() if "elementwise" in row.key)
+    table_s = time.perf_counter() - ended
+    assert count == LAUNCHES
+    after = median(launch_us() for _ in range(3))
+    return {"before": before, "added": median(during) - before, "table_s": table_s, "after": after / before}
 
 
 def output_of(*command: str) -> str:
@@ -67,22 +62,15 @@ def output_of(*command: str) -> str:
 
 
 def show_launches() -> None:
-    us = {name: median(each) for name, each in json.loads(output_of(sys.executable, __file__, "launches")).items()}
-    ours, theirs = (us[tool] - us["before"] for tool in ("ours", "torch"))
-    both = f"{ours:.3g} µs against {theirs:.3g} µs, on {us['before']:.3g} µs"
-    show("Added to a launch, over torch.profiler's CUDA-only mode", ours / theirs, "×", at_most=1, baseline=both)
-    both = f"{us['ours table']:.3g} s against {us['torch table']:.3g} s"
-    show(
-        "To a kernel table, over torch.profiler", us["ours table"] / us["torch table"], "×", at_most=0.1, baseline=both
-    )
-    after_torch = f"after torch.profiler {us['after torch'] / us['before']:.3g}×"
-    show(
-        "A launch after the block, over one before it",
-        us["after"] / us["before"],
-        "×",
-        at_most=1.05,
-        baseline=after_torch,
-    )
+    runs = [[json.loads(output_of(sys.executable, __file__, tool)) for tool in ("rcpnb", "torch")] for _ in range(3)]
+    ours, theirs = ({key: median(run[key] for run in own) for key in own[0]} for own in zip(*runs, strict=True))
+    both = f"{ours['added']:.3g} µs against {theirs['added']:.3g} µs, on {ours['before']:.3g} µs"
+    ratio = ours["added"] / theirs["added"]
+    show("Added to a launch, over torch.profiler's CUDA-only mode", ratio, "×", at_most=1, baseline=both)
+    both = f"{ours['table_s']:.3g} s against {theirs['table_s']:.3g} s"
+    show("To a kernel table, over torch.profiler", ours["table_s"] / theirs["table_s"], "×", at_most=0.1, baseline=both)
+    after_torch = f"after torch.profiler {theirs['after']:.3g}×"
+    show("A launch after the block, over one before it", ours["after"], "×", at_most=1.05, baseline=after_torch)
 
 
 def show_counters() -> None:
@@ -96,12 +84,12 @@ def show_counters() -> None:
     )
     added = times["ncu"] - times["script"]
     both = f"{times['ours']:.3g} s against {added:.3g} s"
-    show("Counters of one kernel, over what ncu adds", times["ours"] / added, "×", at_most=1 / 3, baseline=both)
+    show("Counters of one kernel, over what ncu adds", times["ours"] / added, "×", at_most=0.333, baseline=both)
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps(measure_launches()))
+        print(json.dumps(measure_launches(sys.argv[1])))
     else:
         show_launches()
         show_counters()

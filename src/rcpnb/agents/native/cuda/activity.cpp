@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <cstdlib>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -51,10 +52,10 @@ void take_buffer(Handle, uint32_t, uint8_t* bytes, size_t, size_t size) {
   });
 }
 
-void fetch(uint32_t flags) {
+void fetch(std::optional<uint32_t> flush) {
   const OwnCalls ours;
   const std::lock_guard one_at_a_time(state->fetching);
-  nv.cuptiActivityFlushAll(flags);
+  if (flush) nv.cuptiActivityFlushAll(*flush);
   std::vector<Buffer> buffers;
   if (const std::lock_guard lock(state->mutex); true) buffers.swap(state->returned);
   if (size_t dropped = 0; nv.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped) == 0 && dropped) {
@@ -72,8 +73,10 @@ void fetch(uint32_t flags) {
 void fetch_until_stopped() {
   std::unique_lock lock(state->mutex);
   while (!state->stopping.wait_for(lock, kInterval, [] { return !state->running; })) {
+    // A flush stalls launches, and a busy program's buffers come without one.
+    const bool is_busy = !state->returned.empty();
     lock.unlock();
-    guarded(fetch_finished);
+    guarded([&] { is_busy ? fetch({}) : fetch_finished(); });
     lock.lock();
   }
 }
