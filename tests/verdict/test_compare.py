@@ -101,17 +101,20 @@ def test_cpu_time_that_another_kernel_may_have_used_gives_no_verdict():
     assert set(rcpnb.compare(two(1000, 0), two(2000, 40_000)).kernels["verdict"]) == {"unclear"}
 
 
-def queued_up(level, handover, device="cpu", waiting=False):
+def queued_up(level, handover, device="cpu", waiting=False, overloaded=True):
     durations = np.round(steady(level)).astype(int)
     ends = np.cumsum(durations + handover * US)
     starts = ends - durations
-    return run(durations, device=device, queue=0, queued_ns=starts - 1 if waiting else 0, start_ns=starts, end_ns=ends)
+    info = {"driver_cpu_ns": int(durations.sum()), "driver_starved_ns": int(durations.sum()) * 3 * overloaded}
+    times = {"queued_ns": starts - 1 if waiting else 0, "start_ns": starts, "end_ns": ends}
+    return run(durations, device=device, info=info, queue=0, **times)
 
 
 @pytest.mark.parametrize(
     ("before", "after", "expected", "note"),
     [
-        ((1000, 4), (1350, 4), "slower", None),
+        ((1000, 4), (1350, 4), "slower", "CPU time"),
+        ((1000, 4, "cpu", False, False), (1350, 11, "cpu", False, False), "slower", "drift this far"),
         ((1000, 4), (1350, 11), "unclear", "machine itself ran slower"),
         ((1350, 11), (1000, 4), "unclear", "machine itself ran faster"),
         ((1000, 11), (1350, 4), "slower", "machine itself ran faster"),

@@ -1,10 +1,10 @@
 """Keeps a recording's captures in its folder, within the room that they are allowed."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from rcpnb.core.capture import Capture
+from rcpnb.core.memory import free_bytes
 
 
 class Obstacle(Exception):
@@ -43,15 +43,5 @@ def over_capture_limit(limit_bytes: float) -> Obstacle:
 
 def check_host_room(size: int) -> None:
     """For a copy before the launch and one after, beside the recording."""
-    if size > free_host_bytes() / 3:
+    if size > free_bytes() / 3:
         raise Obstacle(f"there is no room to copy its {size:,} bytes. Use smaller data")
-
-
-def free_host_bytes() -> int:
-    free = int(re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0]) * 1024
-    try:
-        most, used = (int(Path("/sys/fs/cgroup", name).read_text()) for name in ("memory.max", "memory.current"))
-        cached = int(re.findall(r"(?m)^file (\d+)", Path("/sys/fs/cgroup/memory.stat").read_text())[0])
-    except (OSError, ValueError):
-        return free  # no container limits it
-    return min(free, most - used + cached)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rcpnb.agents.counters.bindings import Binding
-from rcpnb.agents.counters.capture_store import Obstacle, free_host_bytes
+from rcpnb.agents.counters.capture_store import Obstacle
 from rcpnb.agents.counters.channel import Dispatch, Storage
 from rcpnb.agents.counters.program import Program
 from rcpnb.core.capture import Capture, Memory
+from rcpnb.core.memory import free_bytes
 
 
 def save_for_replay(dispatch: Dispatch, bindings: Sequence[Binding], limit: float, *, on_host: bool) -> None:
@@ -25,7 +26,7 @@ def save_for_replay(dispatch: Dispatch, bindings: Sequence[Binding], limit: floa
     size = sum(region.size for region in regions)
     # The host grants memory that it does not have, and then kills the process.
     in_host_memory = sum(region.size for region in regions if on_host or region.storage == Storage.SVM)
-    if size > limit or in_host_memory > free_host_bytes() / 2 or any(map(dispatch.save, regions)):
+    if size > limit or in_host_memory > free_bytes() / 2 or any(map(dispatch.save, regions)):
         dispatch.restore(and_forget=True)
         raise Obstacle(f"there is no room to save its {size:,} bytes. Use smaller data, or replay='application'")
 
@@ -60,7 +61,7 @@ class Snapshot:
         self._folder.mkdir(exist_ok=True)
         no_room = Obstacle(f"there is no room to copy its {self.size:,} bytes. Use smaller data, or a larger TMPDIR")
         # The folder may be in memory, and the recording needs room there too.
-        if self.size > min(shutil.disk_usage(self._folder).free, free_host_bytes()) / 3:
+        if self.size > min(shutil.disk_usage(self._folder).free()) / 3:
             raise no_room
         views = []
         for number, block in enumerate(self._blocks):

@@ -51,7 +51,10 @@ def kernel_ratio(name: str, pairs: Sequence[tuple[Run, Run]]) -> Ratio:
 
 def _slowing(name: str, pair: tuple[Run, Run]) -> float:
     """How much slower the machine was in the later run, in the logarithm. It is 0 off the CPU, and NaN if unknown."""
-    return log(pair[1].handover_ns / pair[0].handover_ns) if all(run.kernels[name].on_cpu for run in pair) else 0.0
+    if not all(run.kernels[name].on_cpu for run in pair):
+        return 0.0
+    # With cores to spare, a handover is mostly the time that an idle core takes to wake, which varies fivefold.
+    return log(pair[1].handover_ns / pair[0].handover_ns) if any(run.is_overloaded for run in pair) else nan
 
 
 def _allowing_for_the_machine(name: str, ratio: Ratio, pair: tuple[Run, Run]) -> Ratio:

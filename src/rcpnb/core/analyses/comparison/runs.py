@@ -104,6 +104,11 @@ class Run:
         always_disturbed = self.trace.info["driver_cpu_ns"] < 0.9 * everyones
         return 1 - self.kernels[name].undisturbed_ns / everyones if always_disturbed else 0.0
 
+    @property
+    def is_overloaded(self) -> bool:
+        """Whether a CPU driver's threads waited for cores longer than they ran."""
+        return bool(self.trace.info.get("driver_starved_ns", 0) > self.trace.info.get("driver_cpu_ns", 0))
+
     @cached_property
     def handover_ns(self) -> float:
         """How long a CPU driver took from one kernel to the next that was already queued, or NaN.
