@@ -4,7 +4,7 @@ import pytest
 from support.replay import buffer_of, contents, kernels_of
 
 import rcpnb
-from rcpnb.agents.counters.rerun import Rerun
+from rcpnb.agents.counters.opencl.rerun import Rerun
 from rcpnb.core.capture import Capture, captured_rows, read_capture
 
 SOURCE = """

@@ -1,6 +1,6 @@
 import pytest
 
-from rcpnb.agents.counters.hazards import Hazard, in_binary, in_source, with_includes
+from rcpnb.agents.counters.opencl.hazards import Hazard, in_binary, in_source, with_includes
 
 K = "kernel void k(global int *x) { %s }"
 CASES = [

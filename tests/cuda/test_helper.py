@@ -14,9 +14,9 @@ from support.nvidia import cupti_folder
 from rcpnb.agents.counters.conversation import Declined, Operation, receive
 from rcpnb.agents.counters.cuda.launch import CudaLaunch
 from rcpnb.agents.counters.options import CounterOptions
-from rcpnb.agents.counters.process import command_for
 from rcpnb.agents.counters.registry import Registry
 from rcpnb.agents.counters.session import RESULTS_FILE, Session
+from rcpnb.agents.worker import command_for
 from rcpnb.core.capture import Argument, Capture, Memory
 from rcpnb.core.cuda_parameters import with_declared_types
 from rcpnb.core.output_check import element_type
@@ -166,7 +166,7 @@ def test_a_source_gives_the_names_and_types_of_a_captures_arguments():
 
 
 def test_the_helper_starts_without_numpy():
-    command = [sys.executable, "-X", "importtime", *command_for("helper")[1:]]
+    command = [sys.executable, "-X", "importtime", *command_for("helper", "rcpnb.agents.counters")[1:]]
     refused_at_once = '{"options": {"replay": "no such"}}'
 
     imports = subprocess.run(command, input=refused_at_once, capture_output=True, text=True, check=True).stderr

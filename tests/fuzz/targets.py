@@ -6,8 +6,8 @@ from contextlib import suppress
 from fuzz import bundles
 
 import rcpnb
-from rcpnb.agents.counters import kernel_code
 from rcpnb.agents.counters.nvidia import ptx
+from rcpnb.agents.counters.opencl import kernel_code
 from rcpnb.agents.counters.source import SourceError
 from rcpnb.agents.recovery import Remains
 from rcpnb.core.analyses.rules.rule_file import rules_left_on

@@ -12,7 +12,8 @@ import pytest
 from support.native import require_program
 
 import rcpnb
-from rcpnb.agents import nvidia_registers, verbose_build
+from rcpnb.agents.nvidia import registers as nvidia_registers
+from rcpnb.agents.nvidia import verbose_build
 from rcpnb.core.records.resources import ASSUMED_SIZE, NOT_A_GPU
 
 TILED = """

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from rcpnb.agents.counters.collection import Collection
-from rcpnb.agents.counters.earlier_svm import note_earlier_svm
+from rcpnb.agents.counters.opencl.earlier_svm import note_earlier_svm
 from rcpnb.agents.driver_threads import note_driver_threads, scheduler_times
 from rcpnb.agents.library import FOLDER_VARIABLE, library
 from rcpnb.agents.options import Options

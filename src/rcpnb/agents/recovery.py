@@ -16,7 +16,7 @@ from rcpnb.agents.counters.options import CounterOptions
 from rcpnb.agents.counters.results import add_results
 from rcpnb.agents.counters.session import RESULTS_FILE
 from rcpnb.agents.launch import report_exit
-from rcpnb.agents.nvidia_registers import count_registers
+from rcpnb.agents.nvidia.registers import count_registers
 from rcpnb.agents.sources import keep_sources, restore_cells
 from rcpnb.agents.supervision import exit_code_in
 from rcpnb.agents.workspace import COUNTER_OPTIONS_FILE, OWNER_FILE, PREFIX

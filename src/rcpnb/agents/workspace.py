@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from rcpnb.agents.control import write_control
+from rcpnb.agents.nvidia.registers import count_registers
 from rcpnb.agents.nvidia.settings import write_cuda_settings
-from rcpnb.agents.nvidia_registers import count_registers
 from rcpnb.agents.options import Options
 from rcpnb.agents.placement import write_placement
 from rcpnb.agents.sources import keep_sources, store_cells

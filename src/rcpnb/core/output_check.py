@@ -9,7 +9,7 @@ import numpy as np
 from rcpnb.core.capture import Bytes, Capture, same_bytes
 
 #: Sums of floats round differently in each order.
-_TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-10}
+TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-10}
 _TYPES = {"half": "f2", "float": "f4", "double": "f8", "char": "i1", "short": "i2", "int": "i4", "long": "i8"}
 _TYPES |= {"uchar": "u1", "ushort": "u2", "uint": "u4", "ulong": "u8"}
 _CHUNK, _SAMPLE = 1 << 20, 1 << 16
@@ -25,7 +25,7 @@ def difference(
         dtype = element_type(capture, number)
         values, reference = np.frombuffer(got, dtype), np.frombuffer(wanted, dtype)
         count, first = _count_wrong(
-            values, reference, _TOLERANCES.get(dtype.name, 0) if tolerance is None else tolerance
+            values, reference, TOLERANCES.get(dtype.name, 0) if tolerance is None else tolerance
         )
         if count:
             names = " and ".join(each.name for each in capture.arguments if each.memory == number)

@@ -13,9 +13,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rcpnb.agents.counters.channel import Dispatch
 from rcpnb.agents.counters.conversation import ping, receive
 from rcpnb.agents.counters.cuda.launch import CUDA_GREETING, WARM_UP_GREETING, CudaLaunch, device_to_warm_up
+from rcpnb.agents.counters.opencl.channel import Dispatch
 from rcpnb.agents.counters.options import CounterOptions
 from rcpnb.agents.counters.registry import Registry, installed_devices
 from rcpnb.agents.counters.session import Session

@@ -1,3 +1,5 @@
+"""The counters that can be measured here, and the passes that they take."""
+
 from dataclasses import fields
 from typing import Any
 

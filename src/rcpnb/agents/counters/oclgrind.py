@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Self
 
 from rcpnb.agents.counters.limits import Limits
-from rcpnb.agents.counters.process import command_for
 from rcpnb.agents.counters.source import CaptureSource, Counter, Device, Readings, SourceError
+from rcpnb.agents.worker import command_for
 from rcpnb.core.capture import Capture
 from rcpnb.core.counter_catalogue import PORTABLE
 
@@ -99,7 +99,7 @@ class Oclgrind(CaptureSource):
             environment["PYOPENCL_NO_CACHE"] = "1"
             try:
                 done = subprocess.run(
-                    [*command_for("simulator"), str(self._library), folder],
+                    [*command_for("simulator", __package__), str(self._library), folder],
                     env=environment
                     | {"OCL_ICD_VENDORS": str(vendors), "LC_ALL": "C.UTF-8", "PYTHONWARNINGS": "ignore"},
                     stdin=subprocess.DEVNULL,

@@ -131,16 +131,12 @@ def _lacking(column: str, reason: str) -> Counter:
 
 
 def installed_devices() -> list[Device]:
-    import pyopencl as cl
+    from rcpnb.agents.opencl_devices import is_cpu, opencl_devices
 
     devices = []
-    with suppress(cl.Error):
-        for platform in cl.get_platforms():
-            with suppress(cl.Error):
-                for each in platform.get_devices():
-                    bus = each.pci_bus_id_nv if "NVIDIA" in each.vendor else None
-                    is_cpu = each.type & ~cl.device_type.DEFAULT == cl.device_type.CPU
-                    devices.append(Device(each.name.strip(), each.vendor.strip(), platform.name, is_cpu, pci_bus=bus))
+    for each in opencl_devices():
+        bus = each.pci_bus_id_nv if "NVIDIA" in each.vendor else None
+        devices.append(Device(each.name.strip(), each.vendor.strip(), each.platform.name, is_cpu(each), pci_bus=bus))
     return list(dict.fromkeys([*devices, *cuda_devices(), *hsa_devices(devices)]))
 
 

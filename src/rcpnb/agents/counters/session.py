@@ -8,16 +8,17 @@ from dataclasses import asdict
 from pathlib import Path
 
 from rcpnb.agents.counters.capture_store import CaptureStore, Obstacle
-from rcpnb.agents.counters.channel import Dispatch
 from rcpnb.agents.counters.conversation import Declined
 from rcpnb.agents.counters.cuda.launch import CudaLaunch, RefusedError
 from rcpnb.agents.counters.cuda.measurement import CudaResult, measure_launch
 from rcpnb.agents.counters.cuda.snapshot import CudaSnapshot
-from rcpnb.agents.counters.kernel_code import kernel_code
+from rcpnb.agents.counters.dispatch_result import ONE_PASS_ONLY, Result
 from rcpnb.agents.counters.limits import Limits
-from rcpnb.agents.counters.measurement import ONE_PASS_ONLY, Measurement, Result
+from rcpnb.agents.counters.opencl.channel import Dispatch
+from rcpnb.agents.counters.opencl.kernel_code import kernel_code
+from rcpnb.agents.counters.opencl.measurement import Measurement
+from rcpnb.agents.counters.opencl.program import Program, Programs, device_of
 from rcpnb.agents.counters.options import CounterOptions, matches
-from rcpnb.agents.counters.program import Program, Programs, device_of
 from rcpnb.agents.counters.registry import Plan, Registry, Step
 from rcpnb.agents.counters.source import CaptureSource, Device, ProgramSource
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from rcpnb.agents.counters.rerun import Rerun
+from rcpnb.agents.counters.opencl.rerun import Rerun
 from rcpnb.core.capture import Capture
 
 _ARITHMETIC = re.compile(

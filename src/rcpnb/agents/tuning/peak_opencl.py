@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from rcpnb.agents.tuning.opencl_devices import opencl_devices
+from rcpnb.agents.opencl_devices import opencl_devices
 from rcpnb.agents.tuning.peak_method import CHAINS, LOADS, STEPS, STREAMS, Bench, NoSuchDevice, measure
 from rcpnb.core.errors import RcpnbError
 

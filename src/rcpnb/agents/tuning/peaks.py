@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from rcpnb.agents.counters.process import Worker, command_for
+from rcpnb.agents.worker import Worker, command_for
 from rcpnb.core.analyses.roofline import DeviceKey, counted_devices
 from rcpnb.core.errors import FileError
 from rcpnb.core.formats.atomic import replacing

@@ -6,9 +6,9 @@ from typing import Any
 
 import pyopencl as cl
 
-from rcpnb.agents.counters.rerun import Rerun
+from rcpnb.agents.counters.opencl.rerun import Rerun
+from rcpnb.agents.opencl_devices import opencl_devices
 from rcpnb.agents.tuning import stage
-from rcpnb.agents.tuning.opencl_devices import opencl_devices
 from rcpnb.core.capture import Bytes, Capture
 from rcpnb.core.errors import RcpnbError
 from rcpnb.core.variants import Variant, size_text

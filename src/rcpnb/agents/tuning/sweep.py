@@ -12,7 +12,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from rcpnb.agents.nvidia_registers import count_registers
+from rcpnb.agents.nvidia.registers import count_registers
 from rcpnb.agents.tuning.variant_process import SETUP_S, VariantProcess
 from rcpnb.core import units
 from rcpnb.core.analyses.sweep import Trial

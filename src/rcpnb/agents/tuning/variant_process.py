@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rcpnb.agents.counters.process import Worker, command_for
+from rcpnb.agents.worker import Worker, command_for
 from rcpnb.core.errors import RcpnbError
 from rcpnb.core.variants import Variant
 

@@ -1,6 +1,5 @@
 """Runs the program again under rocprofv3, once for each pass."""
 
-import re
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from rcpnb.agents.options import Options
 from rcpnb.core.errors import RcpnbError
 from rcpnb.core.formats.assembly import stack
 from rcpnb.core.formats.rocprof import read_dispatches
+from rcpnb.core.kernel_names import bare_name
 from rcpnb.core.trace import Trace
 
 RunOnce = Callable[[Options], Trace]
@@ -82,5 +82,5 @@ def _regex(chosen: pd.DataFrame, kernels: pd.DataFrame) -> str | None:
     names = chosen["name"].dropna().unique()
     if len(names) == kernels["name"].nunique() or len(kernels.drop_duplicates(["pid", "tid", "queue"])) > 1:
         return None
-    found = [re.search(r"\w+(?=[<(]|$)", name) for name in names]
-    return "|".join(sorted({each[0] for each in found if each})) if all(found) else None
+    bare = set(map(bare_name, names))
+    return "|".join(sorted(bare)) if all(name.isidentifier() for name in bare) else None

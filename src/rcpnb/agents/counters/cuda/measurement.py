@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rcpnb.agents.counters.capture_store import Obstacle
 from rcpnb.agents.counters.cuda.launch import CudaLaunch
 from rcpnb.agents.counters.cuda.source import CudaSource
-from rcpnb.agents.counters.measurement import ONE_PASS_ONLY, Result
+from rcpnb.agents.counters.dispatch_result import ONE_PASS_ONLY, Result
 from rcpnb.agents.counters.registry import Plan
 from rcpnb.agents.counters.source import SourceError, first_fit
 

@@ -1,17 +1,16 @@
 """Decides whether a twin did what the real dispatch did."""
 
-import re
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rcpnb.agents.counters.source import SourceError
-from rcpnb.core.capture import Argument, Capture
+from rcpnb.core.capture import Capture
+from rcpnb.core.output_check import TOLERANCES, element_type
 
 _CHUNK = 1 << 23
-# Atomic sums of floats round differently in each order of arrival.
-_TOLERANCES = {"half": (np.float16, 1e-2), "float": (np.float32, 1e-4), "double": (np.float64, 1e-10)}
 
 
 def check_outputs(capture: Capture, read: Callable[[int, int, int], NDArray[np.uint8]]) -> None:
@@ -24,7 +23,7 @@ def check_outputs(capture: Capture, read: Callable[[int, int, int], NDArray[np.u
         for offset in range(0, real.size, _CHUNK):
             expected = real[offset : offset + _CHUNK]
             found = read(number, offset, expected.size)
-            if not np.array_equal(found, expected) and not _close(found, expected, users):
+            if not np.array_equal(found, expected) and not _close(found, expected, element_type(capture, number)):
                 raise SourceError(
                     f"Run through CUDA, the kernel left other values in {' and '.join(user.name for user in users)} "
                     "than the real run did, so those counters would not be its own. Its result may depend on the "
@@ -32,12 +31,9 @@ def check_outputs(capture: Capture, read: Callable[[int, int, int], NDArray[np.u
                 )
 
 
-def _close(found: NDArray[np.uint8], expected: NDArray[np.uint8], users: list[Argument]) -> bool:
-    kinds = {re.sub(r"\b(const|volatile|restrict)\b|atomic_|[\d*\s]", "", user.type_name) for user in users}
-    if len(kinds) != 1 or not kinds <= _TOLERANCES.keys():
-        return False
-    dtype, tolerance = _TOLERANCES[kinds.pop()]
-    if expected.size % np.dtype(dtype).itemsize:
-        return False
+def _close(found: NDArray[np.uint8], expected: NDArray[np.uint8], dtype: "np.dtype[Any]") -> bool:
+    """Atomic sums of floats round differently in each order of arrival."""
     with np.errstate(all="ignore"):
-        return np.allclose(found.view(dtype), expected.view(dtype), rtol=tolerance, atol=0, equal_nan=True)
+        return dtype.name in TOLERANCES and np.allclose(
+            found.view(dtype), expected.view(dtype), rtol=TOLERANCES[dtype.name], atol=0, equal_nan=True
+        )

@@ -1,4 +1,4 @@
-// A connection to the helper process. rcpnb/agents/counters/channel.py is the other end.
+// A connection to the helper process. rcpnb/agents/counters/opencl/channel.py is the other end.
 #pragma once
 
 #include <cstdint>

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rcpnb.agents.counters.bindings import Binding
 from rcpnb.agents.counters.capture_store import Obstacle
-from rcpnb.agents.counters.channel import Dispatch, Storage
-from rcpnb.agents.counters.program import Program
+from rcpnb.agents.counters.opencl.bindings import Binding
+from rcpnb.agents.counters.opencl.channel import Dispatch, Storage
+from rcpnb.agents.counters.opencl.program import Program
 from rcpnb.core.capture import Capture, Memory
 from rcpnb.core.memory import free_bytes
 
@@ -61,7 +61,7 @@ class Snapshot:
         self._folder.mkdir(exist_ok=True)
         no_room = Obstacle(f"there is no room to copy its {self.size:,} bytes. Use smaller data, or a larger TMPDIR")
         # The folder may be in memory, and the recording needs room there too.
-        if self.size > min(shutil.disk_usage(self._folder).free()) / 3:
+        if self.size > min(shutil.disk_usage(self._folder).free, free_bytes()) / 3:
             raise no_room
         views = []
         for number, block in enumerate(self._blocks):

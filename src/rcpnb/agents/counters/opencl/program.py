@@ -5,21 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rcpnb.agents.counters import hazards
-from rcpnb.agents.counters.channel import Dispatch, Subject
+from rcpnb.agents.counters.opencl import hazards
+from rcpnb.agents.counters.opencl.channel import Dispatch, Subject
 from rcpnb.agents.counters.source import Device
 
 _LARGEST_HEADER = 1 << 22
 # OpenCL's names for what is asked.
 _PLATFORM_NAME, _DEVICE_TYPE, _DEVICE_NAME, _DEVICE_VENDOR, _DEVICE_PLATFORM = 0x902, 0x1000, 0x102B, 0x102C, 0x1031
-_DEVICE_UUID, _PCI_BUS_NV = 0x106A, 0x4008
-_PROGRAM_SOURCE, _BUILD_OPTIONS, _VARIABLE_BYTES, _KERNEL_ARGUMENTS, _KERNEL_PROGRAM = (
-    0x1164,
-    0x1182,
-    0x1185,
-    0x1191,
-    0x1194,
-)
+_DEVICE_EXTENSIONS, _DEVICE_UUID, _PCI_BUS_NV = 0x1030, 0x106A, 0x4008
+_PROGRAM_SOURCE, _BUILD_OPTIONS, _VARIABLE_BYTES = 0x1164, 0x1182, 0x1185
+_KERNEL_ARGUMENTS, _KERNEL_PROGRAM = 0x1191, 0x1194
 _ADDRESS_SPACE, _ACCESS, _TYPE_NAME, _TYPE_QUALIFIER, _ARGUMENT_NAME = range(0x1196, 0x119B)
 _LOCAL, _PRIVATE, _READ_ONLY, _PIPE, _CPU = 0x119C, 0x119E, 0x11A0, 8, 2
 
@@ -40,7 +35,7 @@ def device_of(dispatch: Dispatch) -> Device:
         return dispatch.text(Subject.DEVICE, dispatch.device, name).strip()
 
     platform = dispatch.number(Subject.DEVICE, dispatch.device, _DEVICE_PLATFORM)
-    vendor, extensions = text(_DEVICE_VENDOR), text(0x1030)
+    vendor, extensions = text(_DEVICE_VENDOR), text(_DEVICE_EXTENSIONS)
     uuid = dispatch.query(Subject.DEVICE, dispatch.device, _DEVICE_UUID) if "device_uuid" in extensions else None
     return Device(
         name=text(_DEVICE_NAME),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from rcpnb.agents.counters.hazards import with_includes
+from rcpnb.agents.counters.opencl.hazards import with_includes
 from rcpnb.core.capture import Argument, Bytes, Capture, Image
 
 _IMAGE_1D_BUFFER = 0x10F6

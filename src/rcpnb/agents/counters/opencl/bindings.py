@@ -5,8 +5,8 @@ import struct
 from dataclasses import dataclass, replace
 
 from rcpnb.agents.counters.capture_store import Obstacle
-from rcpnb.agents.counters.channel import Dispatch, Given, Region, Setting, Storage, Subject
-from rcpnb.agents.counters.program import Parameter, Program
+from rcpnb.agents.counters.opencl.channel import Dispatch, Given, Region, Setting, Storage, Subject
+from rcpnb.agents.counters.opencl.program import Parameter, Program
 from rcpnb.core.capture import Argument, Image
 
 # OpenCL's names for what is asked.

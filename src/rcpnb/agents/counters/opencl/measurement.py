@@ -4,21 +4,20 @@ import math
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from rcpnb.agents.counters.bindings import Binding, bind
 from rcpnb.agents.counters.capture_store import Obstacle, over_capture_limit
-from rcpnb.agents.counters.channel import Dispatch, Outcome, Settled
-from rcpnb.agents.counters.hazards import Hazard, may_wait_for_host
+from rcpnb.agents.counters.dispatch_result import Result
 from rcpnb.agents.counters.limits import Limits
-from rcpnb.agents.counters.memory import Snapshot, save_for_replay
-from rcpnb.agents.counters.program import Program
+from rcpnb.agents.counters.opencl.bindings import Binding, bind
+from rcpnb.agents.counters.opencl.channel import Dispatch, Outcome, Settled
+from rcpnb.agents.counters.opencl.hazards import Hazard, may_wait_for_host
+from rcpnb.agents.counters.opencl.memory import Snapshot, save_for_replay
+from rcpnb.agents.counters.opencl.program import Program
 from rcpnb.agents.counters.registry import Step
 from rcpnb.agents.counters.source import CaptureSource, Launch, LiveSource, Readings, Run, SourceError
 from rcpnb.core.capture import Capture
 
-ONE_PASS_ONLY = "Not replayed: it needs a further pass, and replay is off. Use replay='kernel' or 'application'."
 _LONGEST_KERNEL_S = 600.0
 # One that shares memory with the host may be waiting for the thread that we hold.
 _LONGEST_UNKNOWN_KERNEL_S = 30.0
@@ -29,21 +28,6 @@ _UNSETTLED = {
     Settled.STILL_BUSY: "the commands before it did not finish in time, and may wait on a user event",
     Settled.FAILED: "an event that it waits on has failed",
 }
-
-
-@dataclass
-class Result:
-    """What is known of one dispatch. Plain JSON values."""
-
-    pid: int
-    tid: int
-    call_start_ns: int = 0
-    passes: int = 0
-    #: Runs on the program's device, beside its own.
-    replays: int = 0
-    values: dict[str, int | float] = field(default_factory=dict)
-    reasons: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
 
 
 class Measurement:

@@ -1,0 +1,20 @@
+"""What the helper learns of one dispatch, in any API."""
+
+from dataclasses import dataclass, field
+
+ONE_PASS_ONLY = "Not replayed: it needs a further pass, and replay is off. Use replay='kernel' or 'application'."
+
+
+@dataclass
+class Result:
+    """Plain JSON values."""
+
+    pid: int
+    tid: int
+    call_start_ns: int = 0
+    passes: int = 0
+    #: Runs on the program's device, beside its own.
+    replays: int = 0
+    values: dict[str, int | float] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)

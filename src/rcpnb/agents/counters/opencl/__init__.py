@@ -1,0 +1,1 @@
+"""Holds an OpenCL dispatch, to replay, measure and capture it."""
