@@ -70,6 +70,9 @@ TYPED = [
         "ComputeUnits=64\nGlobalWorkSize=4096\nDeviceGfxIpVer=9\nMaxSGPRs=102\nMaxLDS=65536\nWavefrontSize=64\n"
     },
     {"ptx": PTX},
+    *({"call": line} for line in (atp.OPENCL + atp.HSA).splitlines() if line.endswith(" )")),
+    {"call": 'CL_SUCCESS = clGetDeviceInfo ( 0x1;CL_DEVICE_NAME;8;["a\\n"];[{0x01,0x02}] )'},
+    *({"arguments": bytes(8 * count) + b"\2\0\x10\0" + b"\x2b\x10" + bytes(14)} for count in range(3, 10)),
 ]
 _OPENCL_SCRIPT = """\
 import rcpnb

@@ -11,9 +11,11 @@ from rcpnb.agents.counters.opencl import kernel_code
 from rcpnb.agents.counters.source import SourceError
 from rcpnb.agents.recovery import Remains
 from rcpnb.core.analyses.rules.rule_file import rules_left_on
+from rcpnb.core.apis import API_NAMES, api
 from rcpnb.core.formats import atp
 from rcpnb.core.occupancy.parameter_file import read_parameters
 from rcpnb.core.records import layout
+from rcpnb.core.text_values import decode_line
 from rcpnb.magics.syntax import HelpWanted, parse_cell_line
 
 
@@ -54,6 +56,13 @@ def _typed(files, folder):
         return rcpnb.Profile(read_parameters(folder / "parameters"))
     if "rules" in files:
         rules_left_on(folder / "rules", ["RefTracker", "BlockingWrite"], str)
+    if "call" in files:
+        line = files["call"].decode(errors="replace")
+        name = "".join(line.partition("(")[0].split()[-1:])
+        decode_line("hsa" if name.startswith("hsa_") else "opencl", name, line)
+    for described in map(api, API_NAMES) if "arguments" in files else ():
+        for name in list(described.by_name)[len(files["arguments"]) % 8 :: 8]:
+            described.decode(name, files["arguments"])
     if "ptx" in files:
         kernel_code._ptx(files["ptx"])
         with suppress(SourceError):

@@ -9,7 +9,9 @@ from rcpnb.core.escapes import ESCAPE, unescaped
 from rcpnb.core.text_calls import FREE_TEXT, number
 
 QUERY_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\""}
-_STRICT_TEXT = r'"(?:\\.|[^"\\])*"|/\*.*?\*/'
+# What is never closed runs to the end, so that the search is not made again from every later opening.
+_STRICT_TEXT = r'"(?:\\.|[^"\\])*+"?|/\*.*?(?:\*/|$)'
+_LOOSE_TEXT = rf"{FREE_TEXT}|/\*.*"
 _DEEPEST = 8
 _IMAGE_DESC_BYTES = 72
 
@@ -21,7 +23,7 @@ def decode_line(api_name: str, name: str, line: str) -> dict[str, Any]:
     function = api("opencl").by_name.get(name) if api_name == "opencl" else None
     fields = _split(inside, ";", _STRICT_TEXT)
     if function and len(fields) != len(function.parameters):
-        fields = _split(inside, ";", FREE_TEXT)
+        fields = _split(inside, ";", _LOOSE_TEXT)
     values: dict[str, Any] = {}
     for position, field in enumerate(fields):
         if function and position < len(function.parameters):

@@ -20,6 +20,8 @@ _DEVICE_FIELDS = DEVICE_FIELDS | {"Device Type": "type"}
 _DEVICE_KEY = re.compile(f"Device (.+?) ({'|'.join(field.replace(' ', ' ?') for field in _DEVICE_FIELDS)})")
 _DEVICE_COLUMNS = {field.replace(" ", ""): column for field, column in _DEVICE_FIELDS.items()}
 _OLD_KEYS = {"ApplicationArg": "ApplicationArgs", "OS": "OS Version"}
+#: shlex's time grows with the square of a word's length.
+_MOST_TO_LEX = 1 << 17
 
 Header = list[tuple[str, str]]
 
@@ -106,6 +108,8 @@ def architectures_of(header: Header) -> dict[str, str]:
 
 
 def _words(arguments: str) -> list[str]:
+    if len(arguments) > _MOST_TO_LEX:
+        return arguments.split()
     lexer = shlex.shlex(arguments, posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.quotes = True, "", '"'
     lexer.escape = "\\" if '\\"' in arguments or "\\\\" in arguments else ""

@@ -25,7 +25,7 @@ _SECTIONS = {
 _EVENTS, _COPIES, _OCCUPANCY = "ocltstampraw", "hsa.copytstamp", "occupancyfrag"
 _STATUSES = (b"3", b"2", b"1", b"0")
 _ENQUEUE = re.compile(
-    rb"(\s*\d+\s+\S+\s+(\d{1,20})\s+\d+\s+\d+\s+\S+\s+)0\s+0\s+0\s+0\s+(.*?)(0x[0-9a-fA-F]+|(?<= )[0-9A-F]{8,16})\s*"
+    rb"(\s*\d+\s+\S+\s+(\d{1,20})\s+\d+\s+\d+\s+\S+\s+)0\s+0\s+0\s+0\s++(.*?)(0x[0-9a-fA-F]+|(?<= )[0-9A-F]{8,16})\s*"
 )
 _COPY = re.compile(rb"(\s*\d+\s+hsa_amd_memory_async_copy\w*\s+\d+\s+\d+\s+)(\d+)\s*")
 

@@ -16,7 +16,7 @@ MOST_SECTIONS = 1000
 MOST_THREADS = 100_000
 PREFIXES = {"opencl": "ocl", "hsa": "hsa"}
 KERNELS, MARKERS = "hsa Kernel Timestamp", "Perfmarker"
-_TITLE = re.compile(r"=+ *(?:CodeXL |AMD APP Profiler |rcpnb )?(.*) Output *=+")
+_TITLE = re.compile(r"=++ *+(?:CodeXL |AMD APP Profiler |rcpnb )?(.*) Output *=+")
 _OLDER_NAMES = {
     "Trace": "ocl API Trace",
     "Timestamp": "ocl Timestamp",

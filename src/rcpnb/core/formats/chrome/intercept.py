@@ -61,7 +61,7 @@ def to_trace(events: Events) -> Trace:
         "kernels": rows.assign(**_size(details, "GWS", "global"), **_size(details, "LWS", "local"))[kernel],
         "transfers": rows.assign(
             direction=details.str.extract(f"({'|'.join(_DIRECTIONS)})", expand=False).map(_DIRECTIONS),
-            bytes=whole_numbers(details.str.extract(r"(\d+) bytes", expand=False)),
+            bytes=whole_numbers(details.str.extract(r"\b(\d+) bytes", expand=False)),
         )[transfer],
         "commands": rows[~kernel & ~transfer],
         "calls": calls,
