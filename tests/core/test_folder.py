@@ -46,6 +46,7 @@ def test_an_empty_profile_reads_back_equal(tmp_path):
 def test_processes_get_a_file_each_and_keep_their_rows(tmp_path):
     trace = Trace(
         calls=pd.DataFrame({"name": list("cabab"), "pid": [7, 8, 7, None, 8], "start_ns": [2**62 + 1, 2, 3, 4, 5]}),
+        kernels=pd.DataFrame({"name": list("ab") * 5}),
         counters=pd.DataFrame({"name": ["a", "b"], "flops": pd.array([1.5, None])}, index=[3, 9]),
         attachments={"code/../k/source": b"\0\xff"},
     )

@@ -52,16 +52,17 @@ def check_info(info: Any) -> None:
         raise ValueError("its run ends past the largest time")
 
 
-def check_table(name: str, frame: pd.DataFrame, row_counts: Mapping[str, int], *, whole: bool = True) -> None:
+def check_table(name: str, frame: pd.DataFrame, row_counts: Mapping[str, int]) -> None:
     """``frame`` is conformed, and may be a part of the table."""
     rows = row_counts["kernels" if name in tables.INDEXED_BY_KERNEL else name]
-    if not (is_integer_dtype(frame.index) and _are_rows(frame.index, rows) and (not whole or frame.index.is_unique)):
+    if not (is_integer_dtype(frame.index) and _are_rows(frame.index, rows) and frame.index.is_unique):
         raise ValueError(f"the rows of {name} are misnumbered")
+    references = tables.REFERENCES | ({"queue": "queues"} if row_counts["queues"] else {})
     for column in frame.columns:
         if column not in tables.SCHEMAS[name]:
             if column == tables.ROW or not (name == "counters" or _is_well_typed(column, frame[column])):
                 raise ValueError(f"{name} cannot have a column {column!r} of {frame[column].dtype}")
-        elif (target := tables.REFERENCES.get(column)) and not _are_rows(frame[column], row_counts[target]):
+        elif (target := references.get(column)) and not _are_rows(frame[column], row_counts[target]):
             raise ValueError(f"{name} refers to a row that {target} does not have")
         if name != "counters" and _AMOUNTS.fullmatch(column) and (frame[column] < 0).any():
             raise ValueError(f"{name} has a negative {column}")

@@ -103,8 +103,8 @@ SCHEMAS: dict[str, dict[str, str]] = {
 COMMAND_TABLES = ("kernels", "transfers", "commands")
 EVENT_TABLES = ("calls", *COMMAND_TABLES, "markers")
 INDEXED_BY_KERNEL = ("counters", "occupancy")
-#: The columns that hold a row of another table.
-REFERENCES = {"call": "calls", "queue": "queues", "kernel": "kernels", "device_row": "devices"}
+#: The columns that hold a row of another table. So does ``queue``, if the source lists its queues.
+REFERENCES = {"call": "calls", "kernel": "kernels", "device_row": "devices"}
 #: A table's index, in files and in conditions.
 ROW = "row"
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rcpnb.core import tables
-from rcpnb.core.apis import api
+from rcpnb.core.apis import API_NAMES, api
 from rcpnb.core.apis.described import RESULT
 from rcpnb.core.apis.table import Function
 from rcpnb.core.byte_runs import Positions
@@ -30,7 +30,7 @@ def call_arguments(trace: Trace, row: int) -> dict[str, Any]:
     api_name, function = (str(trace.calls[column].iloc[row]) for column in ("api", "name"))
     if trace.arguments.form == "text":
         return decode_line(api_name, function, trace.arguments[row].decode(errors="replace"))
-    return api(api_name).decode(function, trace.arguments[row])
+    return api(api_name).decode(function, trace.arguments[row]) if api_name in API_NAMES else {}
 
 
 def select_arguments(trace: Trace, rows: NDArray[np.integer]) -> "SelectedArguments":
@@ -50,7 +50,7 @@ class SelectedArguments:
         self._apis = {
             name: api(apis.categories[code] if packed or apis.categories[code] == "hsa" else "opencl")
             for name, code in zip(names.categories, api_of, strict=False)
-            if code >= 0
+            if code >= 0 and apis.categories[code] in API_NAMES
         }
         self._functions = [
             self._apis[name].by_name.get(name) if name in self._apis else None for name in names.categories

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rcpnb.core.analyses.rules import ensure_findings, has_findings
+from rcpnb.core.consistency import check_info
 from rcpnb.core.errors import FileError
 from rcpnb.core.formats.atomic import replacing
 from rcpnb.core.storage.datasets import Dataset, explaining_damage, stamps
@@ -21,7 +22,6 @@ from rcpnb.core.trace import Trace
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
 _MAPPINGS = {"sources": pa.large_string(), "attachments": pa.large_binary()}
-_INFO_TYPES: dict[str, Any] = {"wall_ns": int | None, "start_ns": int | None, "dropped": int, "warnings": list}
 #: A profile this small is read at once, so that any damage shows at once.
 _FEW_ROWS = 20_000
 
@@ -81,20 +81,17 @@ def _open(path: Path, folder: Path, on_disk: bool) -> LazyTrace:
             f"{path} has format {manifest['version']}, and this rcpnb reads up to {FORMAT_VERSION}. Upgrade rcpnb."
         )
     with explaining_damage(path):
-        _check_types(manifest)
+        check_info(manifest["info"])
+        if manifest["arguments"] not in (None, *get_args(Form)):
+            raise ValueError(f"{_MANIFEST} names no known form of arguments")
         trace = LazyTrace.open(folder, manifest["rows"], manifest["arguments"], manifest["info"], on_disk=on_disk)
-        for name in _MAPPINGS:
+        for name, value_type in _MAPPINGS.items():
             table = Dataset(folder / name, manifest["rows"][name], snapshot=False).read()
-            setattr(trace, name, dict(zip(table["name"].to_pylist(), table["content"].to_pylist(), strict=True)))
+            keys, values = table["name"].cast(pa.string()), table["content"].cast(value_type)
+            if keys.null_count or values.null_count:
+                raise ValueError(f"{name} has an empty row")
+            setattr(trace, name, dict(zip(keys.to_pylist(), values.to_pylist(), strict=True)))
     return trace
-
-
-def _check_types(manifest: dict[str, Any]) -> None:
-    if manifest["arguments"] not in (None, *get_args(Form)):
-        raise ValueError(f"{_MANIFEST} names no known form of arguments")
-    for key, kind in _INFO_TYPES.items():
-        if key in manifest["info"] and not isinstance(manifest["info"][key], kind):
-            raise ValueError(f"{key} in {_MANIFEST} is of the wrong type")
 
 
 def check_replaceable(path: Path) -> None:
@@ -102,7 +99,7 @@ def check_replaceable(path: Path) -> None:
         return
     try:
         ours = {_MANIFEST, *_read_manifest(path).get("rows", ())}
-    except FileError:
+    except (FileError, TypeError):
         raise FileError(f"{path} exists and is not a profile, so it was left alone. Choose another name.") from None
     if foreign := sorted(each.name for each in path.iterdir() if each.name not in ours and each.name[0] != "."):
         raise FileError(f"Replacing {path} would delete {foreign[0]} in it. Move that out, or choose another name.")

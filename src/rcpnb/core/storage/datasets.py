@@ -15,6 +15,11 @@ from rcpnb.core.tables import ROW
 
 _PARQUET = ds.ParquetFileFormat(pre_buffer=False, page_checksum_verification=True)
 _LITTLE_READAHEAD = {"batch_size": 1 << 18, "batch_readahead": 2, "fragment_readahead": 1}
+#: Arrow also acts on a file's notes for pandas, without checking their shape.
+_DAMAGE = (
+    *(pa.ArrowException, OSError, KeyError, TypeError, ValueError),
+    *(AssertionError, AttributeError, IndexError, NotImplementedError, OverflowError),
+)
 
 
 class Dataset:
@@ -34,6 +39,8 @@ class Dataset:
         if not self._parts or found != row_count:
             raise ValueError(f"{folder.name} has {len(self._parts)} files and {found:,} of its {row_count:,} rows")
         self.schema: pa.Schema = self._parts[0].physical_schema
+        if len(set(self.schema.names)) < len(self.schema):
+            raise ValueError(f"{folder.name} has two columns of one name")
         self.columns = [name for name in self.schema.names if name != ROW]
 
     @contextmanager
@@ -98,7 +105,7 @@ def explaining_damage(profile: Path) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise FileError(f"{profile} is damaged ({error}). Copy the whole folder again, or record it anew.") from error
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from rcpnb.core import units
 from rcpnb.core.arguments import Arguments
+from rcpnb.core.consistency import check_table
 from rcpnb.core.errors import RcpnbError
 from rcpnb.core.memory import free_bytes
 from rcpnb.core.storage.datasets import Dataset, explaining_damage, to_frame
@@ -109,7 +110,9 @@ class LazyTrace(Trace):
 
     def _frame(self, name: str, table: pa.Table, *, whole: bool) -> pd.DataFrame:
         with explaining_damage(self._datasets[name].folder.parent):
-            return conform(name, to_frame(table), only_present=not whole)
+            frame = conform(name, to_frame(table), only_present=not whole)
+            check_table(name, frame, {each: dataset.row_count for each, dataset in self._datasets.items()})
+        return frame
 
     def _arguments(self, condition: pc.Expression | None) -> Arguments | None:
         if self._form is None:

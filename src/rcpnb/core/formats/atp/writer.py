@@ -32,6 +32,7 @@ from rcpnb.core.trace import Trace
 
 _ROWS_AT_ONCE = 1 << 17
 _WORKERS = 3
+_MOST_TID = 10**17
 
 #: A section's content, made as it is written.
 Content = Iterator[Any]
@@ -94,7 +95,7 @@ def _check_fits(trace: Trace, path: Path) -> None:
 
 
 class _Threads:
-    """A block goes by its thread's id, unless the id is unknown or another process has it too."""
+    """A block goes by its thread's id, unless the id is unknown or too long, or another process has it too."""
 
     def __init__(self, trace: Trace) -> None:
         self._numbers: dict[tuple[Any, ...], int] = {}
@@ -103,12 +104,13 @@ class _Threads:
             distinct_rows(table[list(THREAD_COLUMNS)]) if len(table) else None for table in (trace.calls, trace.markers)
         ]
         distinct = [thread for each in found if each for thread in each[1]]
-        spare = max((thread.get("tid", 0) for thread in distinct), default=0) + 1
+        usable = {tid for thread in distinct if 0 <= (tid := thread.get("tid", -1)) < _MOST_TID}
+        spare = max(usable, default=0) + 1
         taken = set()
         for thread in distinct:
             if (key := tuple(thread.items())) not in self._numbers:
                 block = thread.get("tid", -1)
-                if block < 0 or block in taken:
+                if block not in usable or block in taken:
                     block, spare = spare, spare + 1
                 taken.add(block)
                 self._numbers[key] = block
