@@ -1,7 +1,7 @@
 """Fuzzes one target: PYTHONPATH=tests uv run --with atheris python -m fuzz.run TARGET FOLDER
 
 FOLDER gets the corpus, and under faults/ the smallest input and the traceback of each distinct fault.
-With --replay, every input there is tried again with every use, and what still fails is printed.
+With --replay, every input there is tried again, and what still fails is printed.
 """
 
 import argparse
@@ -70,13 +70,21 @@ def faults_of(target, bundle, uses):
 
 def _name_of(error):
     frames = traceback.extract_tb(error.__traceback__)
-    place = ([frame for frame in frames if _OURS in frame.filename] or frames)[-1]
-    return f"{type(error).__name__}-{Path(place.filename).stem}-{place.lineno}"
+    places = ([frame for frame in frames if _OURS in frame.filename] or frames)[-3:]
+    return "-".join([type(error).__name__, *(f"{Path(each.filename).stem}{each.lineno}" for each in places)])
+
+
+def _one_use(bundle):
+    """A use takes longer than the reading."""
+    return [USES[zlib.crc32(bundle) % len(USES)]]
 
 
 def replay(target, folder):
-    inputs = [*folder.glob("faults/*.input"), *folder.glob("crash-*"), *folder.glob("corpus/*")]
-    found = {_name_of(error): (path, error) for path in inputs for error in faults_of(target, path.read_bytes(), USES)}
+    inputs = dict.fromkeys([*folder.glob("faults/*.input"), *folder.glob("crash-*")], USES)
+    inputs |= {path: _one_use(path.read_bytes()) for path in folder.glob("corpus/*")}
+    found = {}
+    for path, uses in inputs.items():
+        found |= {_name_of(error): (path, error) for error in faults_of(target, path.read_bytes(), uses)}
     for name, (path, error) in found.items():
         print(name, path, str(error)[:200])
     print(f"{target}: {len(inputs)} inputs, {len(found)} faults")
@@ -102,8 +110,7 @@ def fuzz(target, folder, cpu_s, wall_s):
     def run_one(bundle):
         nonlocal runs
         runs += 1
-        # A use takes longer than the reading, so each input gets just one.
-        for error in faults_of(target, bundle, [USES[zlib.crc32(bundle) % len(USES)]]):
+        for error in faults_of(target, bundle, _one_use(bundle)):
             kept = folder / "faults" / f"{_name_of(error)}.input"
             if not kept.exists() or len(bundle) < kept.stat().st_size:
                 kept.write_bytes(bundle)

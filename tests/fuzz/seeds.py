@@ -56,7 +56,7 @@ PTX = """\
 .entry other() { ret; }
 """
 TYPED = [
-    {"line": "p --max-calls 10 --wait-s 1.5 -d 20 --duration-s 2 --exclude-apis 'clGet*,cl[AB]'"},
+    {"line": "p --max-calls 10 --wait-s 1.5 -d 20 --duration-s 2 --exclude-apis 'clGet*,cl[BC]*'"},
     {"line": "-N x -o a.csv -O -s ';'"},
     {"line": "--fresh --env A=1 -e B=2,C=3 --single-gpu 0 --preload a.so -w ~ -E LIST", "list": "A=1\n#B\nC=x y\n"},
     {

@@ -42,8 +42,8 @@ def report_gaps(
         trace.warn(gap, incomplete=True)
     if trace.info["mode"] == "launch" and not control["processes"]:
         trace.warn(
-            "The agent did not load into the program: it is statically linked, set-user-ID, or built for "
-            "another architecture. Link it dynamically to profile it.",
+            "The agent did not load into the program: it ended before it had started up, or it is statically linked, "
+            "set-user-ID, or built for another architecture. Only a dynamically linked program can be profiled.",
             incomplete=True,
         )
     elif not (unseen or is_partial(trace) or causes):
