@@ -3,7 +3,9 @@
 import os
 import signal
 import time
+from types import SimpleNamespace
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from IPython.core.interactiveshell import InteractiveShell
@@ -21,7 +23,13 @@ QUIET = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"d
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     environment = {"TMPDIR": str(tmp_path_factory.mktemp("workers"))}
-    with LocalCluster(n_workers=2, threads_per_worker=1, env=environment, **QUIET) as cluster, Client(cluster) as made:
+    # Otherwise a worker is closed for good if it is down 15 s after an earlier death.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with (
+        patient,
+        LocalCluster(n_workers=2, threads_per_worker=1, env=environment, **QUIET) as cluster,
+        Client(cluster) as made,
+    ):
         yield made
 
 
@@ -99,33 +107,54 @@ def test_refusals_leave_the_cluster_free(client, monkeypatch):
         patch.setattr(follower.worker, "version", lambda: "0.0")
         with pytest.raises(rcpnb.RcpnbError, match="Install the same everywhere"), rcpnb.profile(dask=client):
             pass
+    with monkeypatch.context() as patch:
+        patch.setattr(follower.worker, "clock", lambda: __import__("rcpnb_that_is_not_installed"))
+        with pytest.raises(rcpnb.RcpnbError, match="Install rcpnb where it runs"), rcpnb.profile(dask=client):
+            pass
     with rcpnb.profile(dask=client) as profile:
         work_on_each(client, [2])
     assert launches(profile) == {0: 2}
 
 
-@pytest.mark.parametrize("has_neighbour", [True, False])
-def test_a_killed_worker_keeps_its_work(client, monkeypatch, scratch, has_neighbour):
+def test_a_new_process_at_a_workers_address_is_a_new_rank(client):
+    def forget(dask_worker):
+        follower.worker._recordings[dask_worker.address].discard()
+
+    def is_recording(dask_worker):
+        return type(dask_worker.active_threads_lock).__name__ != "lock"
+
+    client.wait_for_workers(2)
+    address = min(client.nthreads())
+    with rcpnb.profile(dask=client) as profile:
+        client.run(forget, workers=[address])
+        wait_until(lambda: client.run(is_recording)[address])
+        work_on_each(client, [3, 2])
+    assert launches(profile) == {1: 2, 2: 3}
+    assert "Rank 2 joined the cluster late" in warnings_of(profile)
+
+
+@pytest.mark.parametrize("rescuer", ["a neighbour", "this process", None])
+def test_a_killed_worker_keeps_its_work(client, monkeypatch, scratch, rescuer):
     def is_copied():
         time.sleep(0.5)
         return any(len(Remains.at(copy).so_far().kernels) == 5 for copy in scratch.glob("rcpnb-cluster-*/0/copy"))
 
-    async def nobody(*_):
-        pass
-
-    if not has_neighbour:
-        monkeypatch.setattr(follower.Follower, "rescue_through", nobody)
+    if rescuer != "a neighbour":
+        rescue = follower.Follower.rescue
+        monkeypatch.setattr(follower.Follower, "rescue", lambda self, _: rescue(self, None))
+    if rescuer != "this process":
+        monkeypatch.setattr(follower, "socket", SimpleNamespace(gethostname=lambda: "elsewhere"))
     client.wait_for_workers(2)
     address = min(client.nthreads())
     with rcpnb.profile(dask=client) as profile:
         keys, pids = work_on_each(client, [5, 2])
-        if not has_neighbour:
+        if not rescuer:
             wait_until(is_copied)
         os.kill(pids[0], signal.SIGKILL)
         wait_until(lambda: address not in client.nthreads())
     assert launches(profile) == {0: 5, 1: 2}
     assert set(keys) <= set(profile.markers["name"])
-    kept = "Every call until then is kept" if has_neighbour else "Its last calls may be missing"
+    kept = "Every call until then is kept" if rescuer else "Its last calls may be missing"
     assert f"Rank 0: The worker at {address} died or stopped answering. {kept}" in warnings_of(profile)
     assert not profile.info["complete"]
     assert not list(scratch.iterdir())

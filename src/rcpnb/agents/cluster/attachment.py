@@ -133,7 +133,7 @@ class ClusterAttachment:
         await _all(map(self._finish, self._followers))
         alive = {each.about["host"]: each for each in self._followers if each.about and not each.failure}
         dead = [each for each in self._followers if each.failure and each.about.get("folder")]
-        await _all(each.rescue_through(alive[each.about["host"]]) for each in dead if each.about["host"] in alive)
+        await _all(each.rescue(alive.get(each.about["host"])) for each in dead)
 
     async def _finish(self, follower: Follower) -> None:
         copying = self._copying.get(follower)

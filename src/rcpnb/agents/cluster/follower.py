@@ -2,8 +2,12 @@
 
 import asyncio
 import json
+import re
+import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +15,7 @@ from rcpnb.agents.cluster import worker
 from rcpnb.agents.cluster.copies import apply_changes, unpacked
 from rcpnb.agents.recovery import Remains
 from rcpnb.core import units
-from rcpnb.core.errors import FileError, RecordingError
+from rcpnb.core.errors import FileError, RcpnbError, RecordingError
 from rcpnb.core.trace import Trace
 
 _PATIENCE_S, _CLOCK_READINGS = 120.0, 3
@@ -65,13 +69,14 @@ class Follower:
         except RecordingError as error:
             self.failure = str(error)
 
-    async def rescue_through(self, neighbour: "Follower") -> None:
-        try:
-            archive = await neighbour._ask(worker.rescue, self.about["folder"])
-            await asyncio.to_thread(apply_changes, archive, self._folder / "copy")
-            self._rescued = True
-        except (RecordingError, OSError):
-            pass  # there is still our own copy
+    async def rescue(self, neighbour: "Follower | None") -> None:
+        """Fetches what a dead worker left on its host, which is this one or that of a living ``neighbour``."""
+        ways = [partial(neighbour._ask, worker.rescue)] if neighbour else []
+        for fetch in [*ways, worker.rescue] if self.about["host"] == socket.gethostname() else ways:
+            with suppress(RcpnbError, OSError):  # there is still our own copy
+                await asyncio.to_thread(apply_changes, await fetch(self.about["folder"]), self._folder / "copy")
+                self._rescued = True
+                return
 
     def trace(self) -> Trace | None:
         if self._profile:
@@ -103,7 +108,7 @@ class Follower:
         try:
             answers = self._client.run(function, *arguments, workers=[self.address])
             return (await asyncio.wait_for(answers, patience_s))[self.address]
-        except ImportError as error:
-            raise RecordingError(f"It cannot import rcpnb ({error}). Install rcpnb where the workers run.") from error
         except Exception as error:  # whatever the worker or the network raised
+            if re.search("ImportError|ModuleNotFoundError", repr(error)):  # Dask may wrap it
+                raise RecordingError(f"It cannot import rcpnb: {error}. Install rcpnb where it runs.") from error
             raise RecordingError(f"{type(error).__name__}: {str(error) or 'it did not answer'}.") from error

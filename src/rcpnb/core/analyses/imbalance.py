@@ -76,10 +76,6 @@ class Imbalance:
         frame["excess_ns"] = frame["max_ns"] - frame["mean_ns"]
         return frame.sort_values("excess_ns", ascending=False, kind="stable")
 
-    @property
-    def kernel_names(self) -> list[str]:
-        return self._totals["name"].cat.categories.tolist()
-
     def balance_pct(self) -> float | None:
         """The mean device time over the longest, of the ranks that used a device."""
         busy = _working(self.ranks)["busy_ns"]
