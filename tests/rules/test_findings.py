@@ -67,6 +67,13 @@ def test_repeats_are_grouped_errors_first_then_dearest_with_their_costs_added():
     assert groups["message"].str.contains("handle").tolist() == [False, False, False, True]
 
 
+def test_the_prices_of_ranks_do_not_add_up():
+    columns = {"rule": "SyncAnalyzer", "message": list("aaab"), "call": [0, 1, 2, 2], "cost_ns": [3, 4, 5, None]}
+    found = tables.conform("findings", columns | {"severity": "advice", "count": 1})
+    groups = grouped(found, tables.conform("calls", {"rank": [0, 0, 1]}))
+    assert (groups["cost_ns"].tolist(), groups["count"].tolist()) == ([7, pd.NA], [3, 1])
+
+
 def test_findings_are_made_once_by_the_rules_that_the_trace_names():
     trace = Script().queue().trace(rules=["RefTracker"])
     assert ensure_findings(trace)["rule"].tolist() == ["RefTracker"]

@@ -64,8 +64,9 @@ class LargeReportView(ReportView):
 
         *others, earlier = self._widget.children
         title = getattr(earlier, "selected_index", None) and self._titles[earlier.selected_index]
-        while self._views:
-            self._views.popitem()[1].close()
+        for view in self._views.values():
+            view.close()
+        self._views = {name: view for name, view in self._views.items() if name in _OF_THE_WHOLE_RUN}
         try:
             self._trace, self._cut = cut_trace(self._whole, cut), cut
             tabs = self._tabs(title)

@@ -16,15 +16,12 @@ from rcpnb.widgets.view import View
 _NO_RANKS = "This profile has fewer than two ranks. Record an MPI job with `rcpnb run`, or a Dask cluster with --dask."
 _SHADES = 4
 _STATIC_ROWS, _MOST_STRIPS = 8, 64
-_STYLE = Markup(
-    "<style>.rcpnb-ranks{display:grid;grid-template-columns:auto 3fr minmax(70px,1fr) auto;gap:3px 12px;"
-    "align-items:center;font-size:12px;margin:6px 0;font-variant-numeric:tabular-nums}"
-    ".rcpnb-ranks>span{white-space:nowrap}.rcpnb-ranks>span:nth-child(4n){text-align:right}"
-    ".rcpnb-ranks>div{height:13px;border-radius:2px;background-color:#8882;overflow:hidden}"
-    ".rcpnb-ranks>div>i{display:block;height:100%}"
-    ".rcpnb-ranks>small{display:flex;justify-content:space-between;gap:8px;font-size:11px;color:var(--rcpnb-dim)}"
-    "</style>"
+_STRIP = Markup(
+    '<div class="rcpnb-rank"><span class="rcpnb-rank-end">{}</span><div class="rcpnb-rank-when">{}</div>'
+    '<div class="rcpnb-rank-total">{}</div><span class="rcpnb-rank-end" style="text-align:right">{}</span></div>'
 )
+_TRACK = Markup('<div class="rcpnb-rank-track"><div style="height:13px;width:{:.1f}%;background:{}"></div></div>')
+_SCALE = Markup('<div class="rcpnb-rank-scale rcpnb-hint">{}</div>')
 _TITLES = {
     "busy_ns": "Device busy",
     "excess_ns": "Over median",
@@ -75,7 +72,7 @@ class RankView(View):
         listed = (ranks if interactive else shown)[_LISTED].reset_index()
         formats: dict[str, Format] = {"rank": str, "slowest_rank": str, "excess_ns": _signed, "late_ns": _signed}
         parts = [budget_bar.lead(self._imbalance.verdict())] if self._alone else []
-        parts += [_STYLE, markup.figures(figures), self._strips(shown)]
+        parts += [markup.figures(figures), self._strips(shown)]
         if len(shown) < len(ranks):
             parts.append(markup.note(f"The busiest and the least busy {len(shown)} of {len(ranks):,} ranks."))
         parts += [markup.note(self._clocks()), markup.heading("By rank")]
@@ -94,27 +91,22 @@ class RankView(View):
 
     def _strips(self, ranks: pd.DataFrame) -> Markup:
         """For each rank: when its device was busy, and for how long in all."""
-        head = Markup(
-            "<span></span><small><span>0</span><span>When the device was busy</span><span>{}</span></small>"
-            "<small>In all</small><span></span>"
-        ).format(units.duration(self._trace.info["wall_ns"]))
-        row = Markup(
-            '<span>Rank {}</span><div style="background-image:linear-gradient(90deg,{})"></div>'
-            '<div><i style="background:{};width:{:.1f}%"></i></div><span>{}</span>'
-        )
+        ticks = ("0", "When the device was busy", units.duration(self._trace.info["wall_ns"]))
+        scale = markup.join(map(Markup("<span>{}</span>").format, ticks))
+        rows = [_STRIP.format("", _SCALE.format(scale), _SCALE.format("In all"), "")]
         longest = ranks["busy_ns"].fillna(0).max() or 1
-        rows = []
         for rank, busy_ns, straggles in ranks[["busy_ns", "straggler"]].itertuples():
             colour, share = theme.BAD if straggles else theme.ACCENT, 0 if pd.isna(busy_ns) else busy_ns / longest
-            rows.append(row.format(rank, self._gradient(rank, colour), colour, 100 * share, units.duration(busy_ns)))
-        return Markup('<div class="rcpnb-ranks">{}{}</div>').format(head, markup.join(rows))
+            when, total = _TRACK.format(100, self._gradient(rank, colour)), _TRACK.format(100 * share, colour)
+            rows.append(_STRIP.format(f"Rank {rank}", when, total, units.duration(busy_ns)))
+        return markup.join(rows)
 
     def _gradient(self, rank: int, colour: str) -> str:
         stops, end = [], 0
         for shade, run in groupby(np.ceil(self._imbalance.activity(rank) * _SHADES).astype(int).tolist()):
             end += len(list(run))
             stops.append(f"{colour}{shade * 255 // _SHADES:02x} 0 {100 * end / BINS:.4g}%")
-        return ",".join(stops)
+        return f"linear-gradient(90deg,{','.join(stops)})"
 
     def _clocks(self) -> str:
         error_ns = self._imbalance.clock_error_ns()

@@ -5,7 +5,7 @@ import json
 import re
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -71,7 +71,7 @@ class Follower:
 
     async def rescue(self, neighbour: "Follower | None") -> None:
         """Fetches what a dead worker left on its host, which is this one or that of a living ``neighbour``."""
-        ways = [partial(neighbour._ask, worker.rescue)] if neighbour else []
+        ways: list[Callable[[str], Awaitable[bytes]]] = [partial(neighbour._ask, worker.rescue)] if neighbour else []
         for fetch in [*ways, worker.rescue] if self.about["host"] == socket.gethostname() else ways:
             with suppress(RcpnbError, OSError):  # there is still our own copy
                 await asyncio.to_thread(apply_changes, await fetch(self.about["folder"]), self._folder / "copy")

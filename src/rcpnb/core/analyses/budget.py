@@ -19,7 +19,7 @@ _COMPILES_AT_LAUNCH = "Portable Computing Language"
 #: Its quickest compilation takes longer, and a wait for a core is nearly always shorter.
 _LEAST_COMPILATION_NS = 25_000_000
 _SAMPLE = 40_000
-VARIANT = ["pid", "device", "name", *(f"{size}_{axis}" for size in ("global", "local") for axis in "xyz")]
+VARIANT = ["host", "pid", "device", "name", *(f"{size}_{axis}" for size in ("global", "local") for axis in "xyz")]
 
 
 class Budget:

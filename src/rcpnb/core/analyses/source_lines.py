@@ -74,7 +74,6 @@ def _waiting_calls(trace: Trace) -> NDArray[np.intp]:
     callers = calls.index.get_indexer(pd.Index(transfers["call"].to_numpy(np.int64, na_value=-1)))
     returned = calls["end_ns"].array.take(callers, allow_fill=True)
     held = transfers["end_ns"] <= returned
-    if "host_memory" in transfers:
-        held |= (transfers["start_ns"] <= returned) & (transfers["host_memory"] == "pageable")
+    held |= (transfers["start_ns"] <= returned) & (transfers["host_memory"] == "pageable")
     waits[callers[held.to_numpy(bool, na_value=False)]] = True
     return np.flatnonzero(waits)

@@ -38,7 +38,7 @@ def is_from_a_library(kernel: str) -> bool:
     return bool(_GENERATED.fullmatch(kernel) or _FROM_CUDA_LIBRARIES.search(kernel))
 
 
-def short_name(kernel: str) -> str:
+def bare_name(kernel: str) -> str:
     """Without a C++ name's result, namespaces, template arguments and parameters."""
     bare = re.split(r"[<(]", kernel.replace("(anonymous namespace)", ""))[0].removeprefix("void ").rpartition("::")[2]
     return (bare or kernel)[:_LONGEST_NAME]

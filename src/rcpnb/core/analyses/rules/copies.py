@@ -11,10 +11,11 @@ import pandas as pd
 
 from rcpnb.core import units
 from rcpnb.core.analyses.call_kinds import Kind
-from rcpnb.core.analyses.rules.evidence import Mask, Rows, Words, latest
+from rcpnb.core.analyses.rules.evidence import Mask, latest
 from rcpnb.core.analyses.rules.loops import Advice, Loop, in_each_process, loops
 from rcpnb.core.analyses.rules.steps import Steps, Times
-from rcpnb.core.keys import earlier_alike
+from rcpnb.core.keys import Rows, earlier_alike
+from rcpnb.core.packed_calls import Words
 
 SMALL_BYTES = 32 << 10
 _LEAST_SMALL_COPIES, _LEAST_ROUNDS = 32, 4
@@ -132,8 +133,6 @@ def small_copies(steps: Steps) -> Iterator[Advice]:
 
 @in_each_process
 def pageable_copies(steps: Steps) -> Iterator[Advice]:
-    if "host_memory" not in steps.trace.transfers:
-        return
     at = _large(steps)
     at = at[steps.labelled(at, "host_memory", "pageable")]
     # Pinned memory is taken to be twice as fast, which is the low end of what is usual.

@@ -10,13 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rcpnb.core.analyses.call_arguments import SelectedArguments, select_arguments
-from rcpnb.core.keys import codes_of, earlier_alike, representatives
+from rcpnb.core.keys import Rows, codes_of, earlier_alike, representatives
+from rcpnb.core.packed_calls import Words
 from rcpnb.core.tables import COMMAND_TABLES, integers
 from rcpnb.core.trace import Trace
 
-Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-Words = NDArray[np.uint64]
 _Shared = TypeVar("_Shared")
 
 SEVERITIES = ("error", "warning", "advice")
@@ -113,7 +112,7 @@ class Evidence:
         """The OpenCL commands whose call and queue are known, in the order of their calls."""
         frame = self.trace.table(table)
         calls, queues = (frame[name].to_numpy(np.intp, na_value=-1) for name in ("call", "queue"))
-        is_known = is_among(frame["api"], ["opencl"]) & (calls >= 0) & (queues >= 0)
+        is_known = is_labelled(frame["api"], ["opencl"]) & (calls >= 0) & (queues >= 0)
         known: Any = slice(None)
         if not is_known.all() or (calls[1:] < calls[:-1]).any():
             known = np.flatnonzero(is_known)
@@ -174,7 +173,7 @@ class Evidence:
     @cached_property
     def failed(self) -> Mask:
         statuses = self.calls["status"].cat
-        return is_among(self.calls["status"], [name for name in statuses.categories if name not in _SUCCESSES])
+        return is_labelled(self.calls["status"], [name for name in statuses.categories if name not in _SUCCESSES])
 
     @cached_property
     def _any_failed(self) -> bool:
@@ -194,7 +193,7 @@ class Evidence:
         """Whether a Python program made the call, so that a binding chose the function for it."""
         # A trace file's call sites may be native ones. Cells have no suffix.
         files = [name for name in self.calls["file"].cat.categories if PurePath(name).suffix in _PYTHON_SUFFIXES]
-        has_line = is_among(self.calls["file"], files)
+        has_line = is_labelled(self.calls["file"], files)
         if not self.process.any():
             return np.full(len(has_line), has_line.any())
         return np.bincount(self.process, has_line)[self.process] > 0
@@ -209,7 +208,7 @@ class Evidence:
         return np.maximum(self.calls["end_ns"].to_numpy(np.int64, na_value=0), self.start_ns)
 
 
-def is_among(names: "pd.Series[Any]", labels: Collection[str]) -> Mask:
+def is_labelled(names: "pd.Series[Any]", labels: Collection[str]) -> Mask:
     """As ``isin`` for a column of names, which it is many times quicker than where few labels are wanted."""
     codes, found = names.cat.codes.to_numpy(), np.zeros(len(names), bool)
     for code, name in enumerate(names.cat.categories):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rcpnb.core.analyses.rules.evidence import SEVERITIES, is_among
+from rcpnb.core.analyses.rules.evidence import SEVERITIES, is_labelled, numbers
 
 _PARTICULARS = r" \(([^()]*)\)$"
 _UNCOVERED = np.iinfo(np.int64).max
@@ -37,21 +37,28 @@ def ranked(findings: pd.DataFrame) -> pd.DataFrame:
     return findings.take(np.argsort(rank, kind="stable")).reset_index(drop=True)
 
 
-def grouped(findings: pd.DataFrame) -> pd.DataFrame:
+def grouped(findings: pd.DataFrame, calls: pd.DataFrame | None = None) -> pd.DataFrame:
     """A row for each piece of advice at each line, ranked, and then the commonest first.
 
     ``count`` says how often it was found, ``cost_ns`` is the sum, and ``call`` the first. The particulars
-    that end a message, in brackets, are kept only where all its repeats share them.
+    that end a message, in brackets, are kept only where all its repeats share them. Ranks run side by side, so given
+    the ``calls`` of a job, the cost is that of the rank that lost most.
     """
     wordings, distinct = findings["message"].factorize()
     messages = pd.Series(distinct, dtype="string")
     advice = pd.Categorical(messages.str.replace(_PARTICULARS, "", regex=True)).take(wordings, allow_fill=True)
     rows = findings.assign(wording=wordings, advice=advice)
-    groups = rows.groupby(["rule", "severity", "advice", "file", "line"], observed=True, dropna=False, sort=False)
+    keys = ["rule", "severity", "advice", "file", "line"]
+    groups = rows.groupby(keys, observed=True, dropna=False, sort=False)
+    cost_ns = groups["cost_ns"].sum(min_count=1)
+    if calls is not None and calls["rank"].count():
+        ranks = numbers(calls["rank"], rows["call"].to_numpy(np.intp, na_value=-1))
+        in_rank = rows["cost_ns"].groupby([groups.ngroup(), ranks]).transform("sum", min_count=1)
+        cost_ns = rows.assign(cost_ns=in_rank).groupby(keys, observed=True, dropna=False, sort=False)["cost_ns"].max()
     result = pd.DataFrame(
         {
             "count": groups["count"].sum().astype("int64"),
-            "cost_ns": groups["cost_ns"].sum(min_count=1),
+            "cost_ns": cost_ns,
             "estimated": groups["estimated"].any(),
             "call": groups["call"].min(),
             "wording": groups["wording"].min(),
@@ -68,7 +75,7 @@ def _covering_ns(findings: pd.DataFrame) -> NDArray[np.int64]:
     """For each finding, the price of the one that covers it."""
     files, lines = findings["file"].cat.codes.to_numpy(), findings["line"].to_numpy(np.int32, na_value=0)
     prices = np.full(len(findings), _UNCOVERED)
-    for row in np.flatnonzero(is_among(findings["rule"], _COVERS)):
-        is_covered = is_among(findings["rule"], _COVERS[findings["rule"].iloc[row]])
+    for row in np.flatnonzero(is_labelled(findings["rule"], _COVERS)):
+        is_covered = is_labelled(findings["rule"], _COVERS[findings["rule"].iloc[row]])
         prices[is_covered & (files == files[row]) & (lines == lines[row])] = findings["cost_ns"].iloc[row]
     return prices

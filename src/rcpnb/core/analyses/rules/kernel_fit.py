@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from rcpnb.core import units
-from rcpnb.core.analyses.rules.bindings import is_from_a_library, short_name
-from rcpnb.core.analyses.rules.evidence import Evidence, Mask, Rows, is_among, numbers
+from rcpnb.core.analyses.rules.bindings import bare_name, is_from_a_library
+from rcpnb.core.analyses.rules.evidence import Evidence, Mask, is_labelled, numbers
 from rcpnb.core.analyses.rules.fixes import fix
 from rcpnb.core.analyses.rules.hardware import items, wave_sizes
 from rcpnb.core.analyses.rules.loops import LEAST_OF_LOOP, Advice, as_findings, groups, least_cost_ns
+from rcpnb.core.keys import Rows
 
 _LEAST_IDLE_LANES, _LEAST_GROUPS, _LEAST_WAVE = 0.2, 64, 32
 #: On a processor, a group is a loop for the compiler to vectorise, which pays where the work in it is light.
@@ -30,7 +31,7 @@ def _poor_group_sizes(evidence: Evidence) -> Iterator[Advice]:
     size = items(kernels, "local")
     size[size <= 0] = np.nan
     count = items(kernels, "global") / size
-    on_cpu = is_among(kernels["device"], trace.devices["name"][trace.devices["type"] == "cpu"].tolist())
+    on_cpu = is_labelled(kernels["device"], trace.devices["name"][trace.devices["type"] == "cpu"].tolist())
     is_light = kernels["duration_ns"].to_numpy(float, na_value=np.nan) < _LIGHT_GROUP_NS * count
     lanes = np.where(on_cpu & is_light & (size < _LEAST_VECTOR), _LEAST_VECTOR, wave_sizes(trace, assumed=_LEAST_WAVE))
     idle_lanes = 1 - size / (np.ceil(size / lanes) * lanes)
@@ -75,7 +76,7 @@ def _weighty(evidence: Evidence, at_fault: Mask, key: np.ndarray) -> Iterator[tu
     for members in groups(keys, durations, least_count=1, least_weight=least):
         name = kernels["name"].iloc[rows[members[0]]]
         if pd.notna(name) and not is_from_a_library(name):
-            yield rows[members], short_name(name), float(durations[members].sum())
+            yield rows[members], bare_name(name), float(durations[members].sum())
 
 
 def _advice(evidence: Evidence, rows: Rows, fault: str, remedy: str, cost_ns: int | None, aside: str = "") -> Advice:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rcpnb.core.analyses.call_arguments import select_arguments
-from rcpnb.core.analyses.rules.evidence import Evidence, Rows, Words
+from rcpnb.core.analyses.rules.evidence import Evidence
 from rcpnb.core.apis import api
+from rcpnb.core.keys import Rows
+from rcpnb.core.packed_calls import Words
 
 #: The handles that some calls name, after the call of each.
 Handles = tuple[Rows, Words]

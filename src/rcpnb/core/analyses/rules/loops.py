@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from rcpnb.core.analyses.call_kinds import Kind
-from rcpnb.core.analyses.rules.evidence import Evidence, Rows, found
+from rcpnb.core.analyses.rules.evidence import Evidence, found
 from rcpnb.core.analyses.rules.fixes import fix
 from rcpnb.core.analyses.rules.steps import Steps, Times, steps_by_process
-from rcpnb.core.keys import codes_of
+from rcpnb.core.keys import Rows, codes_of
 
 LEAST_NS, LEAST_OF_LOOP, LEAST_OF_WALL = 250_000, 0.05, 0.001
 

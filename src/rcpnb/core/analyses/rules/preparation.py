@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from rcpnb.core.analyses.call_kinds import Kind
-from rcpnb.core.analyses.rules.bindings import is_from_a_library, short_name
-from rcpnb.core.analyses.rules.evidence import Rows, is_among
+from rcpnb.core.analyses.rules.bindings import bare_name, is_from_a_library
+from rcpnb.core.analyses.rules.evidence import is_labelled
 from rcpnb.core.analyses.rules.loops import Advice, Loop, in_each_process, loops
 from rcpnb.core.analyses.rules.steps import Steps, Times
+from rcpnb.core.keys import Rows
 
 _KERNEL_MAKERS = ("clCreateKernel", "clCreateKernelsInProgram")
 _POOLED = ("cudaMallocAsync", "cuMemAllocAsync", "cudaMallocFromPoolAsync", "cuMemAllocFromPoolAsync", "hipMallocAsync")
@@ -30,7 +31,7 @@ def rebuilt_programs(steps: Steps) -> Iterator[Advice]:
         may_differ = len(loop.at) < _LEAST_ROUNDS and (is_unseen or not _has_one_length(loop))
         if (may_differ and is_from_a_library(kernel)) or (is_unseen and steps.is_timed(loop.at)):
             continue
-        fault = f"Rebuilt in a loop: the program of {short_name(kernel)} is built again before it is launched."
+        fault = f"Rebuilt in a loop: the program of {bare_name(kernel)} is built again before it is launched."
         yield loop.advice(fault, "rebuild", estimated=is_unseen)
 
 
@@ -48,7 +49,7 @@ def remade_kernels(steps: Steps) -> Iterator[Advice]:
         return
     cost_ns = steps.idle(steps.start[at], _end_of_line(steps, at))
     for loop, kernel in _before_the_same_kernel(steps, at, cost_ns, _LEAST_ROUNDS):
-        fault = f"Kernel object made in a loop: {short_name(kernel)} is made anew before it is launched."
+        fault = f"Kernel object made in a loop: {bare_name(kernel)} is made anew before it is launched."
         yield loop.advice(fault, "kernel_object", estimated=True)
 
 
@@ -73,7 +74,7 @@ def _end_of_line(steps: Steps, at: Rows) -> Times:
     """The end of the queries that follow each step on its line, between which a binding does its own work."""
     evidence, rows = steps.evidence, steps.rows[at]
     queries = evidence.functions("clGet", "clRetainContext", "clReleaseContext", "clSetKernelArg")
-    others = np.flatnonzero(np.append(~is_among(evidence.calls["name"], queries), True))
+    others = np.flatnonzero(np.append(~is_labelled(evidence.calls["name"], queries), True))
     last = others[np.searchsorted(others, rows, "right")] - 1
     while (strays := evidence.place_codes(last) != evidence.place_codes(rows)).any():
         last = last - strays

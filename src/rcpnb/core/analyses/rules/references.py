@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rcpnb.core.analyses.rules.evidence import Evidence, Rows, Words, found, worded
+from rcpnb.core.analyses.rules.evidence import Evidence, found, worded
 from rcpnb.core.analyses.rules.lifetimes import Change, Kind, hsa_kinds, opencl_kinds
-from rcpnb.core.keys import codes_of, order_of
+from rcpnb.core.keys import Rows, codes_of, order_of
+from rcpnb.core.packed_calls import Words
 from rcpnb.core.trace import Trace
 from rcpnb.core.units import counted
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from rcpnb.core.analyses.call_kinds import Kind, call_kinds, kind_of
 from rcpnb.core.analyses.intervals import Intervals, joined, outside_ns
-from rcpnb.core.analyses.rules.evidence import Evidence, Mask, Rows, is_among, numbers
+from rcpnb.core.analyses.rules.evidence import Evidence, Mask, is_labelled, numbers
 from rcpnb.core.asides import Aside, aside
+from rcpnb.core.keys import Rows
 
 Times = NDArray[Any]
 _TIMERS = ("clGetEventProfilingInfo", "cudaEventElapsedTime", "cuEventElapsedTime", "hipEventElapsedTime")
@@ -68,7 +69,7 @@ class Steps:
 
     def labelled(self, at: Rows, column: str, label: str) -> Mask:
         """Whether each step's transfer has that label in a column of names."""
-        has_label = is_among(self.trace.transfers[column], [label])
+        has_label = is_labelled(self.trace.transfers[column], [label])
         matches: Mask = np.append(has_label, False)[self._transfers[at]]
         return matches
 
@@ -113,7 +114,7 @@ class Steps:
 
 
 def steps_by_process(evidence: Evidence) -> list[Steps]:
-    """None where the order or the times of the work are not known."""
+    """It is empty where the order or the times of the work are not known."""
     trace = evidence.trace
     if any(kind_of(name) in (Kind.LAUNCH, Kind.COPY) for name in trace.info.get("excluded_apis") or ()):
         return []

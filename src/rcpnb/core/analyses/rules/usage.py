@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from rcpnb.core.analyses.rules.evidence import Evidence, Rows, found, is_among, worded
+from rcpnb.core.analyses.rules.evidence import Evidence, found, is_labelled, worded
+from rcpnb.core.keys import Rows
 
 #: What to use instead, and the OpenCL version that brought it.
 _REPLACEMENTS = {
@@ -39,7 +40,7 @@ def hsa_failures(evidence: Evidence) -> Iterator[pd.DataFrame]:
 
 
 def _failed(evidence: Evidence, api: str) -> Rows:
-    return np.flatnonzero(evidence.failed & is_among(evidence.calls["api"], [api]))
+    return np.flatnonzero(evidence.failed & is_labelled(evidence.calls["api"], [api]))
 
 
 def _failures(evidence: Evidence, rows: Rows) -> Iterator[pd.DataFrame]:
@@ -57,5 +58,5 @@ def deprecated_calls(evidence: Evidence) -> Iterator[pd.DataFrame]:
     versions = evidence.trace.devices["platform_version"].astype("string").str.extract(r"^OpenCL (\d\.\d)")[0]
     offered = max(map(float, versions.dropna()), default=np.inf)
     replaceable = [name for name, (_, since) in _REPLACEMENTS.items() if since <= offered]
-    rows = np.flatnonzero(is_among(evidence.calls["name"], replaceable) & ~evidence.from_python)
+    rows = np.flatnonzero(is_labelled(evidence.calls["name"], replaceable) & ~evidence.from_python)
     yield found(rows, "warning", worded(wording, evidence.names(rows)))

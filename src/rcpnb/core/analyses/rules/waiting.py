@@ -11,7 +11,7 @@ from rcpnb.core.analyses.rules.evidence import (
     Evidence,
     Mask,
     found,
-    is_among,
+    is_labelled,
     latest,
     numbers,
     worded,
@@ -35,7 +35,7 @@ def blocking_writes(evidence: Evidence) -> Iterator[pd.DataFrame]:
 
     transfers = evidence.commands("transfers", ["name"])
     in_order = evidence.trace.queues.index[evidence.trace.queues["out_of_order"].eq(False).fillna(False)]
-    writes = transfers[is_among(transfers["name"], _WRITES) & np.isin(transfers["queue"], in_order)]
+    writes = transfers[is_labelled(transfers["name"], _WRITES) & np.isin(transfers["queue"], in_order)]
     writes = writes[evidence.word(writes["call"], "blocking_write") != 0]
     if len(writes):
         rows = writes["call"].to_numpy()
@@ -71,11 +71,11 @@ def _waits_between_commands(evidence: Evidence) -> pd.DataFrame:
     rows = rows[~evidence.is_call_of(rows, ["clGetEventInfo"]) | is_polling]
 
     transfers = evidence.commands("transfers", ["name"])
-    transfers = transfers[is_among(transfers["name"], _WRITES + _COPIES + _FOR_THE_HOST)]
+    transfers = transfers[is_labelled(transfers["name"], _WRITES + _COPIES + _FOR_THE_HOST)]
     kernels = evidence.commands("kernels", [])
     call, queue = (np.concatenate([kernels[name], transfers[name]]) for name in ("call", "queue"))
     is_awaited, is_write = (
-        np.concatenate([np.zeros(len(kernels), bool), is_among(transfers["name"], names), [missing]])
+        np.concatenate([np.zeros(len(kernels), bool), is_labelled(transfers["name"], names), [missing]])
         for names, missing in [(_FOR_THE_HOST, True), (_WRITES, False)]
     )
 
