@@ -22,7 +22,7 @@ from pathlib import Path
 from types import FunctionType
 
 from fuzz import mutations, seeds
-from fuzz.targets import USES, opened
+from fuzz.targets import TARGETS, USES, opened
 
 MEMORY_CAP_BYTES = 2 << 30
 MOST_GROWTH_KIB = 200 << 10
@@ -131,7 +131,7 @@ def fuzz(target, folder, cpu_s, wall_s):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("target")
+    parser.add_argument("target", choices=TARGETS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cpu-s", type=float, default=600)
     parser.add_argument("--wall-s", type=float, default=3600)

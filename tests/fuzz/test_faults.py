@@ -17,6 +17,7 @@ import rcpnb
 from rcpnb.core.records import layout
 from rcpnb.core.text_values import decode_line
 from rcpnb.core.trace import Trace
+from rcpnb.magics.syntax import parse_cell_line
 
 
 @pytest.fixture
@@ -215,3 +216,15 @@ def test_long_blanks(opened):
 def test_the_first_seed_of_each_target_is_sound(opened, target, tmp_path_factory):
     p = opened(target, bundles.unpack(seeds.seeds(target, tmp_path_factory.mktemp("seeds"))[0]))
     assert target == "typed" or len(p.kernels)
+
+
+def test_a_hash_inside_a_word_of_the_magics_line_is_no_comment():
+    request = parse_cell_line("--fresh --env COLOR=#fff -N '#1' # don't --max-calls 5")
+    options = request.options
+    assert (options.env, options.session_name, options.max_calls) == ({"COLOR": "#fff"}, "#1", None)
+
+
+@pytest.mark.parametrize("path", ["a\0.csv", "~\0", 5, None])
+def test_what_cannot_be_a_path_is_refused(path):
+    with pytest.raises(rcpnb.RcpnbError, match="is not a path"):
+        rcpnb.load(path)

@@ -2,8 +2,11 @@
 
 import argparse
 import keyword
+import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
+from io import StringIO
 
 from rcpnb.agents.options import Options
 from rcpnb.cli.errands import asks_for_errand, run_errand
@@ -11,6 +14,8 @@ from rcpnb.cli.flags import Parser, add_flags, add_program, program_from
 from rcpnb.cli.outputs import Outputs
 from rcpnb.cli.settings import options_from
 from rcpnb.core.errors import OptionError
+
+_COMMENT = re.compile(r"\s*#")
 
 
 class HelpWanted(Exception):
@@ -70,10 +75,18 @@ def _parser(name: str, usage: str, description: str) -> Parser:
 
 def _parse(parser: Parser, line: str, *, comments: bool) -> argparse.Namespace:
     try:
-        words = shlex.split(line, comments=comments)
+        words = list(_words_before_comment(line)) if comments else shlex.split(line)
     except ValueError as error:
         parser.error(str(error).lower())
     parsed = parser.parse_args(words)
     if parsed.help or "showdoc" in parsed:
         raise HelpWanted(parser.format_help())
     return parsed
+
+
+def _words_before_comment(line: str) -> Iterator[str]:
+    """As in a shell, only a # that starts a word starts a comment. shlex would also take the one in COLOR=#fff."""
+    lexer = shlex.shlex(rest := StringIO(line), posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    while not _COMMENT.match(line, rest.tell()) and (word := lexer.get_token()) is not None:
+        yield word

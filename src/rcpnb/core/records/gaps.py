@@ -1,6 +1,8 @@
 """Says what a recording lacks, why, and what to do about it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rcpnb.core.launchers import Place
 from rcpnb.core.records.hsa import hsa_gaps
@@ -94,21 +96,19 @@ def _report_switched_off(trace: Trace, control: dict[str, int]) -> None:
 
 
 def _report_commands(trace: Trace, *, has_faulted: bool) -> None:
-    def count(state: str) -> int:
-        return sum(int((states == state).sum()) for states in troubled)
-
-    pieces = (piece["state"] for name in COMMAND_TABLES for piece in trace.pieces(name, ["state"]))
-    troubled = [states[states != "ok"] for states in pieces if set(states.cat.categories) - {"ok"}]
-
-    if (unfinished := count("unfinished")) and not has_faulted:
+    counts: Counter[Any] = Counter()
+    for states in (piece["state"] for name in COMMAND_TABLES for piece in trace.pieces(name, ["state"])):
+        if set(states.cat.categories) - {"ok"}:
+            counts.update(states.value_counts().to_dict())
+    if (unfinished := counts["unfinished"]) and not has_faulted:
         trace.warn(
             f"{counted(unfinished, 'command')} had not been seen to finish when recording ended, and "
             "will show no times. Wait for the work, or raise wait_s.",
             incomplete=True,
         )
-    if failed := count("failed"):
+    if failed := counts["failed"]:
         trace.warn(f"{counted(failed, 'command')} failed on the device; see the rows whose state is 'failed'.")
-    if bad := count("bad_time"):
+    if bad := counts["bad_time"]:
         trace.warn(
             f"The driver gave impossible times for {counted(bad, 'command')}. "
             "Their state is 'bad_time', and statistics leave them out."

@@ -12,6 +12,7 @@ from rcpnb.core import tables
 from rcpnb.core.apis import command_name
 from rcpnb.core.byte_runs import Positions
 from rcpnb.core.formats.atp.calls import Calls, rows_named
+from rcpnb.core.formats.atp.fields import first_rows
 from rcpnb.core.formats.atp.header import Header, records
 from rcpnb.core.formats.atp.opencl_commands import SIZED, direction_of
 from rcpnb.core.formats.atp.sections import PREFIXES, Sections
@@ -30,8 +31,7 @@ def distinct_rows(frame: pd.DataFrame) -> tuple[Positions, list[dict[str, Any]]]
         if not frame[name].isna().all():
             own, values = pd.factorize(frame[name], use_na_sentinel=False)
             codes = pd.factorize(codes * len(values) + own, size_hint=1024)[0]
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    return codes, records(frame.iloc[firsts]) if frame.shape[1] else [{}]
+    return codes, records(frame.iloc[first_rows(codes)]) if frame.shape[1] else [{}]
 
 
 def find_details(trace: Trace) -> tuple[Positions, list[dict[str, Any]]]:

@@ -70,6 +70,11 @@ def merged(parts: list[tuple[Any, pa.Array]], count: int) -> pa.Array:
     return texts.take(pa.array(places, mask=places < 0))
 
 
+def first_rows(codes: Any) -> Any:
+    """The first row of each code, where codes were given out in the order of the rows."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
+
 def groups(keys: Any) -> list[Any]:
     """The rows of each distinct key."""
     codes, distinct = pd.factorize(keys, size_hint=256)

@@ -11,6 +11,7 @@ from rcpnb.core.apis.hsa import SIZE_ARGUMENTS
 from rcpnb.core.byte_runs import Positions, flags
 from rcpnb.core.escapes import unescaped
 from rcpnb.core.formats.atp.calls import Calls, device_spans, rows_named
+from rcpnb.core.formats.atp.fields import first_rows
 from rcpnb.core.formats.atp.hardware import Hardware
 from rcpnb.core.formats.atp.lines import Entries
 from rcpnb.core.formats.atp.sections import KERNELS, Sections
@@ -138,7 +139,7 @@ def _queue_rows(fields: dict[str, Entries], hardware: Hardware) -> Positions:
     agents = fields["agent_handle"].words("a handle")
     first = fields["queue"].with_values(trimmed(fields["queue"].values, "{}")).words("a queue")
     codes = pd.DataFrame({"agent": agents, "queue": first}).groupby(["agent", "queue"], sort=False).ngroup().to_numpy()
-    firsts = np.unique(codes, return_index=True)[1]
+    firsts = first_rows(codes)
     own = {name: fields[name].take(firsts) for name in ("agent", "second", "type", "queue")}
     seconds = own["second"].words("a queue handle or a GPU index").tolist()
     rows = []

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from rcpnb.core import tables
 from rcpnb.core.byte_runs import Positions, between, flags, lengths
 from rcpnb.core.errors import FileError
+from rcpnb.core.formats.atp.fields import first_rows
 from rcpnb.core.text_calls import numbers, trimmed
 
 LONGEST_LINE = 4 << 20
@@ -105,8 +106,7 @@ class Entries:
         """A code for each value, and each code's first entry."""
         encoded = self.values.dictionary_encode()
         codes = encoded.indices.to_numpy()
-        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-        return codes, Entries(self.text, self.line_numbers[firsts], encoded.dictionary)
+        return codes, Entries(self.text, self.line_numbers[first_rows(codes)], encoded.dictionary)
 
     def matched(self, pattern: str, what: str) -> dict[str, "Entries"]:
         """The named groups of a pattern that all values must match."""

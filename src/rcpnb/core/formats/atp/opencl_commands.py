@@ -14,6 +14,7 @@ from rcpnb.core.apis import command_name
 from rcpnb.core.byte_runs import Positions, flags, lengths
 from rcpnb.core.escapes import unescaped
 from rcpnb.core.formats.atp.calls import Calls, device_spans, rows_named
+from rcpnb.core.formats.atp.fields import first_rows
 from rcpnb.core.formats.atp.hardware import Hardware, device_token
 from rcpnb.core.formats.atp.lines import Entries
 from rcpnb.core.formats.atp.sections import Sections
@@ -74,7 +75,7 @@ def read_commands(sections: Sections, calls: Calls, hardware: Hardware) -> dict[
         known.update(
             *(each["device"].names().categories for name, (_, _, each) in parsed.items() if name != "transfers")
         )
-        firsts = chosen[np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))]
+        firsts = chosen[first_rows(codes)]
         _part_device_from_bytes(sections, fields, commands[firsts], calls.lines.take(call[firsts]), known)
     queue_rows = _queue_rows([fields for _, _, fields in parsed.values()], hardware)
 
