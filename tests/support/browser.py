@@ -17,6 +17,8 @@ from playwright.sync_api import expect, sync_playwright
 from support.native import ROOT
 
 PATIENCE_MS = 60_000
+#: anywidget throws this on a busy machine, and views recover from it.
+_SLOW_START = "[anywidget] Failed to initialize model."
 
 
 @contextmanager
@@ -41,7 +43,7 @@ def new_page(browser, **options):
     page.on(
         "console", lambda message: message.type == "error" and page.problems.append((message.text, message.location))
     )
-    page.on("pageerror", lambda error: page.problems.append(f"{error} {error.stack}"))
+    page.on("pageerror", lambda error: _SLOW_START in str(error) or page.problems.append(f"{error} {error.stack}"))
     page.on("request", lambda request: request.url.startswith(local) or page.problems.append(request.url))
     return page
 

@@ -20,8 +20,9 @@ p = rcpnb.Profile(launches(5000))
 """
 
 
-def test_the_timeline_is_tied_to_the_tables_and_survives_a_reload(lab, page):
+def test_the_timeline_is_tied_to_the_tables_after_a_slow_start_and_survives_a_reload(lab, page):
     notebook = lab.open(page, SET_UP + "view = p.timeline()\nview", "view.select(p.kernels.loc[[100, 101, 104]])")
+    page.evaluate("() => { const real = AbortSignal.timeout; AbortSignal.timeout = () => real.call(AbortSignal, 0) }")
     timeline = Timeline(notebook.run(0))
 
     def selected():

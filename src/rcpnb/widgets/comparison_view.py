@@ -17,18 +17,18 @@ from rcpnb.widgets.text import rendered
 from rcpnb.widgets.view import View
 
 _STYLE = Markup(
-    "<style>.rcpnb-range{position:relative;display:inline-block;width:130px;height:14px;vertical-align:middle;"
+    "<style>.rcpnb-range{position:relative;display:inline-block;width:116px;height:14px;vertical-align:middle;"
     "background:linear-gradient(#888,#888) center/1px 100% no-repeat}"
     ".rcpnb-range i{position:absolute;top:5px;height:4px;border-radius:2px;background:currentColor;opacity:.55}"
     ".rcpnb-range b{position:absolute;top:3px;width:8px;height:8px;margin-left:-4px;border-radius:4px;"
-    "background:currentColor}@container (width < 620px){.rcpnb-range{width:56px}}</style>"
+    "background:currentColor}</style>"
 )
 _COLOURS = {"faster": theme.GOOD, "slower": theme.BAD}
 _TITLES = {
     "name": "Kernel",
     "mean_a_ns": "Before",
     "mean_b_ns": "After",
-    "picture": "Faster · slower",
+    "picture": "← Faster · slower →",
     "interval": "95% interval",
 }
 _METHOD = "Times are for one launch, without warm-up and outliers. The ratio is after over before."

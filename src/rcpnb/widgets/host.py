@@ -1,6 +1,7 @@
 """The widget that shows markup in a notebook, and carries its questions to the kernel."""
 
 import hashlib
+import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -41,6 +42,8 @@ class Panel(anywidget.AnyWidget):
 
     _esm = bundle.asset("panel.js")
     runtime = anywidget.WidgetTrait().tag(sync=True)
+    #: The model's id, which anywidget does not tell its scripts.
+    identity = traitlets.Unicode().tag(sync=True)
     markup = traitlets.Unicode().tag(sync=True)
     #: Columns that replace those of the charts' data sources, by the sources' names.
     data = traitlets.Dict().tag(sync=True)
@@ -48,7 +51,10 @@ class Panel(anywidget.AnyWidget):
     state = traitlets.Dict().tag(sync=True)
 
     def __init__(self, content: str = "", answer: Answer | None = None, **traits: Any) -> None:
-        super().__init__(runtime=_shared_runtime(), markup=_sendable(content), **traits)
+        identity = uuid.uuid4().hex
+        super().__init__(
+            model_id=identity, identity=identity, runtime=_shared_runtime(), markup=_sendable(content), **traits
+        )
         self._answer = answer
         self.on_msg(self._reply)
 

@@ -94,7 +94,7 @@ class RooflineChart:
             plot.line(roof.xs, roof.ys, color=roof.colour, line_dash=dash, line_width=width)
         for label in self._labels():
             place = {"text_align": "right", "x_offset": -9} if label.before else {"x_offset": 9}
-            lettering = {"text_color": label.colour, "text_font_size": "11px", "text_baseline": "alphabetic"}
+            lettering = {"text_color": label.colour, "text_font_size": "11px", "text_baseline": "bottom"}
             plot.text([label.x], [label.y], [label.text], y_offset=label.drop, **place, **lettering)
         columns: dict[str, Any] = {
             **{name: points[name].tolist() for name in ("x", "y", "limit", "colour")},

@@ -21,9 +21,9 @@ from rcpnb.widgets.view import View
 
 _EMPTY = (
     "A roofline needs counts of operations and bytes. Record with `%%gpuprof --counters roofline`, "
-    'or rcpnb.profile(counters="roofline").'
+    'or `rcpnb.profile(counters="roofline")`.'
 )
-_UNMEASURED = "The device's peaks have not been measured. Call the profile's roofline() for them."
+_UNMEASURED = "The device's peaks have not been measured. Call the profile's `roofline()` for them."
 _AT_THE_ROOF_PCT, _FAR_BELOW_PCT = 80, 25
 _LIMITS = {
     "fp32": "FP32 arithmetic",
@@ -96,7 +96,7 @@ class RooflineView(View):
         elif not peaks.steady:
             warnings.append(
                 "The trials for the peaks varied widely, so they may be too low. "
-                "Call roofline(remeasure=True) when the device is idle."
+                "Call `roofline(remeasure=True)` when the device is idle."
             )
         hosts = self._trace.kernels.loc[kernels.index, "host"].dropna()
         if isinstance(peaks, Peaks) and peaks.host and len(hosts) and peaks.host not in set(hosts):

@@ -20,7 +20,7 @@ _FIGURES: dict[str, tuple[str, Callable[[Any], str], str]] = {
     "other_calls_ns": ("Other calls", units.duration, theme.CALLING),
 }
 _TIMES = ["kernel_ns", "transfer_ns", "waiting_ns", "other_calls_ns"]
-_WHOLE_FILE, _CONTEXT, _WIDTH = 50, 2, 200
+_WHOLE_CELL, _CONTEXT, _WIDTH = 50, 2, 200
 _NATIVE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".hip")
 _STYLE = Markup(
     "<style>.rcpnb-source{max-height:480px;overflow:auto}"
@@ -35,15 +35,15 @@ _STYLE = Markup(
 
 
 class SourceFile:
-    def __init__(self, name: str, text: str | None, rows: pd.DataFrame) -> None:
+    def __init__(self, name: str, text: str | None, rows: pd.DataFrame, *, is_profiled_cell: bool) -> None:
         """``rows`` is indexed by line. ``text`` is None where the profile did not keep it."""
-        self.name, self.rows = name, rows
+        self.name, self.rows, self.is_profiled_cell = name, rows, is_profiled_cell
         self.code = text.rstrip().split("\n") if text else []
         self.weights = rows[_TIMES].sum(axis="columns")
 
     def shown(self, room: int) -> list[int]:
-        """All of a short file; of a long one, its dearest lines with those around them, and their `def`."""
-        if len(self.code) <= min(room, _WHOLE_FILE) and self.code:
+        """All of a short profiled cell; of other code, its dearest lines with those around them, and their `def`."""
+        if self.is_profiled_cell and 0 < len(self.code) <= min(room, _WHOLE_CELL):
             return sorted({*range(1, len(self.code) + 1), *self.rows.index[:room]})
         numbers: set[int] = set()
         for line in self.weights.sort_values(ascending=False, kind="stable").index:
@@ -51,7 +51,7 @@ class SourceFile:
                 break
             near = range(max(line - _CONTEXT, 1), min(line + _CONTEXT, len(self.code)) + 1)
             numbers |= {line, *near, *self._definition(line)}
-        return sorted(numbers) or list(range(1, min(len(self.code), room, _WHOLE_FILE) + 1))
+        return sorted(numbers) or list(range(1, min(len(self.code), room, _WHOLE_CELL) + 1))
 
     def line(self, number: int) -> str:
         return "".join(self.code[number - 1 : number])

@@ -18,7 +18,7 @@ from rcpnb.widgets.view import View
 
 _NO_LINES = (
     "No call in this profile has a source line. Calls made from Python have one; "
-    "for native code, build with -g and profile with --call-sites."
+    "for native code, build with `-g` and profile with `--call-sites`."
 )
 
 
@@ -74,9 +74,10 @@ class SourceView(View):
         if cell in sources:
             by_file.setdefault(cell, self.lines.iloc[:0])
         files = [
-            SourceFile(str(name), sources.get(str(name)), rows.droplevel("file")) for name, rows in by_file.items()
+            SourceFile(str(name), sources.get(str(name)), rows.droplevel("file"), is_profiled_cell=name == cell)
+            for name, rows in by_file.items()
         ]
-        return sorted(files, key=lambda file: (file.name != cell, -file.weights.sum()))
+        return sorted(files, key=lambda file: (not file.is_profiled_cell, -file.weights.sum()))
 
     def _clickable(self) -> Markup:
         code = self._code(most_lines=1500)

@@ -97,6 +97,16 @@ function kernelLink(model, signal) {
   };
 }
 
+/** anywidget drops every message to a model that took over 2 s to load, as one does while the machine is busy. */
+async function restoreHearing(model) {
+  const own = await model.widget_manager.get_model(model.get("identity"));
+  const isDeaf = await own._handle_comm_msg({ content: { data: {} } }).then(() => false, () => true);
+  if (!isDeaf) return;
+  const ipywidgetsModel = Object.getPrototypeOf(Object.getPrototypeOf(own));
+  own.comm.on_msg(ipywidgetsModel._handle_comm_msg.bind(own));
+  own.comm.send({ method: "request_state" });
+}
+
 function start(packedBokeh, styles) {
   if (styles) make("style", "", document.head, styles);
   let loading;
@@ -109,7 +119,8 @@ function start(packedBokeh, styles) {
     return root.Bokeh;
   }));
 
-  function showPanel(model, element) {
+  async function showPanel(model, element) {
+    await restoreHearing(model).catch(console.debug); // a host with other internals is left as it is
     const life = new AbortController(), link = kernelLink(model, life.signal);
     let shown;
     const show = () => {

@@ -66,7 +66,7 @@ def selection_summary(events: Events, chosen: Numbers) -> Markup:
         found["count"] += found["untimed"]
         parts.append(found[["name", "count", "total_ns", "mean_ns", "max_ns"]].assign(kind=table.removesuffix("s")))
     said = markup.note(
-        f"{units.counted(len(chosen), 'event')} selected. A view from p.timeline() has them in .selection."
+        f"{units.counted(len(chosen), 'event')} selected. A view from `p.timeline()` has them in `.selection`."
     )
     if not parts:
         return said

@@ -56,7 +56,7 @@ components.timeline = async (element, settings, context) => {
     element.ariaBusy = "true";
     while (stale && !signal.aborted) {
       stale = false;
-      const { start, end, search, only } = view, slow = setTimeout(() => say("Waiting for the kernel…"), 700);
+      const { start, end, search, only } = view, slow = setTimeout(() => say("Waiting for the running cell…"), 700);
       const row = Math.floor(parts.scroller.scrollTop / ROW_HEIGHT), pixels = parts.stage.clientWidth || 800;
       try {
         const frame = await ask({ kind: "frame", start, end, pixels, row, rows: rows + 1, search, only });
