@@ -1,4 +1,4 @@
-"""Long runs: recording, saving, summarising and reporting. The arguments are millions of calls (1 10 50).
+"""Long runs: recording, saving, summarising, joining and reporting. The arguments are millions of calls (1 10 50).
 
 Fifty million need 6 GB in TMPDIR. Memory is the peak of a new process, with Python and its libraries.
 """
@@ -15,6 +15,8 @@ from harness import in_new_process, interleaved, seconds, show
 import rcpnb
 from rcpnb.cli.main import main
 from rcpnb.core.analyses.summary import GROUPINGS
+from rcpnb.core.formats import folder as profile_folder
+from rcpnb.core.jobs.joining import join
 
 THREADS = 8
 SHARES = {"clSetKernelArg": 89, "clEnqueueNDRangeKernel": 10, "clFinish": 1}
@@ -37,6 +39,14 @@ def record(program, calls, path):
 def summarise(path):
     elapsed = seconds(lambda: [*map((p := rcpnb.load(path)).summary, GROUPINGS), p.budget()])
     return elapsed, peak_gb()
+
+
+def join_two(path):
+    """As the last of two such ranks does."""
+    parts = [profile_folder.read(path, on_disk=True) for _ in range(2)]
+    for rank, part in enumerate(parts):
+        part.info["rank"] = rank
+    return seconds(lambda: join(parts)), peak_gb()
 
 
 def lost(path, calls):
@@ -84,6 +94,8 @@ def measure(program, millions):
         return reports[-1][0]
 
     if millions <= 10:
+        join_s, join_gb = in_new_process(join_two, path)
+        show("  memory of joining two such ranks", join_gb, "GB", at_most=2, baseline=f"{join_s:.1f} s")
         times = interleaved(3, ours=report_s, theirs=lambda: in_new_process(read_with_pyarrow, path))
         detail = f"{times['ours']:.2f} s against {times['theirs']:.2f} s"
         target = 3 if millions == 10 else None

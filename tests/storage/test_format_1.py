@@ -1,14 +1,25 @@
-"""Every version opens format-1.rcpnb, which the first one wrote. Never write it anew."""
+"""Every version opens these profiles, which the first one wrote. Never write them anew.
 
+format-1.rcpnb is of a Python block. format-1-others.zip has an MPI job, that job by way of an .atp, a CUDA and an HSA
+program, what they meant at the time, and the parameters of each function, since arguments are saved by position.
+"""
+
+import hashlib
+import json
+import zipfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
+from support.native import ROOT
 
 import rcpnb
+from rcpnb.core.apis import api
 from rcpnb.core.capture import read_capture
+from rcpnb.core.records.decode import decode
 
-SAVED = Path(__file__).with_name("format-1.rcpnb")
+SAVED, OTHERS = map(Path(__file__).with_name, ["format-1.rcpnb", "format-1-others.zip"])
 ROWS = {"calls": 21, "kernels": 2, "transfers": 2, "commands": 1, "markers": 1, "counters": 2, "counter_notes": 1}
 ROWS |= {"occupancy": 2, "findings": 1, "devices": 1, "queues": 1}
 
@@ -16,6 +27,13 @@ ROWS |= {"occupancy": 2, "findings": 1, "devices": 1, "queues": 1}
 @pytest.fixture(scope="module")
 def p():
     return rcpnb.load(SAVED)
+
+
+@pytest.fixture(scope="module")
+def others(tmp_path_factory):
+    with zipfile.ZipFile(OTHERS) as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("format-1"))
+    return folder
 
 
 def values(frame):
@@ -30,6 +48,12 @@ def test_every_stored_value_is_there(p, table):
     assert values(getattr(p, table)[stored.columns]) == values(stored)
 
 
+def test_the_files_are_the_first_ones():
+    content = b"".join(file.read_bytes() for file in [*sorted(SAVED.glob("*/*.parquet")), OTHERS])
+
+    assert hashlib.sha256(content).hexdigest().startswith("7d1aa56f2bfe2142")
+
+
 def test_it_means_what_it_meant(p):
     assert p.arguments(p.kernels.iloc[1])["global_work_size"] == [128]
     assert p.summary().loc["add", ["count", "total_ns"]].tolist() == [2, 7243]
@@ -39,3 +63,46 @@ def test_it_means_what_it_meant(p):
     assert b"kernel void add" in p._trace.attachments["code/add/source"]
     assert list(read_capture(p._trace.attachments, 1).local_size) == [32]
     assert "2 kernels, 2 transfers, 21 calls" in repr(p)
+
+
+@pytest.mark.parametrize("name", ["job", "text", "cuda", "hsa"])
+def test_the_others_mean_what_they_meant(others, name):
+    p, meant = rcpnb.load(others / f"{name}.rcpnb"), json.loads((others / "meant.json").read_bytes())[name]
+
+    for table in ROWS:
+        stored = pd.read_parquet(others / f"{name}.rcpnb" / table).sort_values("row")
+        if len(stored):
+            assert values(getattr(p, table).reset_index(names="row")[stored.columns]) == values(stored)
+    assert [repr(p.arguments(row)) for row in p.calls.index] == meant["arguments"]
+    assert p.summary()[["count", "total_ns"]].T.to_dict("list") == meant["kernels"]
+
+
+def test_a_job_has_its_ranks(others):
+    assert rcpnb.load(others / "job.rcpnb").rank_view().ranks["launches"].tolist() == [1, 2, 0]
+    assert rcpnb.load(others / "job.rcpnb", ranks=1).counters["task_clock_ns"].count() == 2
+
+
+def test_functions_keep_their_parameters(others):
+    for name, functions in json.loads((others / "parameters.json").read_bytes()).items():
+        now = {each: [parameter.name for parameter in api(name).by_name[each].parameters] for each in functions}
+        assert now == functions
+
+
+def columns(profile):
+    """Each with its type, as other programs see it."""
+    schemas = {table.name: pq.read_metadata(min(table.iterdir())).schema for table in profile.glob("*/")}
+    return {(name, each.name, each.physical_type, each.converted_type) for name in schemas for each in schemas[name]}
+
+
+def test_what_is_saved_today_has_the_same_columns(bench, others, tmp_path):
+    """A renamed column would still open, but under a name that nothing looks for."""
+    with rcpnb.profile() as opencl:
+        bench.run("add", 1)
+    with zipfile.ZipFile(ROOT / "tests" / "cuda" / "h100.zip") as archive:
+        archive.extractall(tmp_path)
+    opencl.save(tmp_path / "opencl.rcpnb")
+    rcpnb.Profile(decode(tmp_path / "whole", {})).save(tmp_path / "cuda.rcpnb")
+
+    today = columns(tmp_path / "opencl.rcpnb") | columns(tmp_path / "cuda.rcpnb")
+    lacking = (columns(SAVED) | columns(others / "cuda.rcpnb")) - today
+    assert {each[1] for each in lacking} == {"task_clock_ns", "description"}  # these come with counters
