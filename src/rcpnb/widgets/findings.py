@@ -62,7 +62,7 @@ class FindingsView(View):
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
-        rows = grouped(ensure_findings(self._trace))
+        rows = grouped(ensure_findings(self._trace), self._trace.calls)
         is_minor = rows["cost_ns"] < _MINOR_SHARE * (self._trace.info["wall_ns"] or 0)
         return rows.assign(minor=is_minor.fillna(False))
 
