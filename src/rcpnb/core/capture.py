@@ -152,7 +152,7 @@ def attachment_name(row: int, part: str) -> str:
 def captured_rows(attachments: Mapping[str, Bytes]) -> list[int]:
     """The rows of ``kernels`` that were captured."""
     paths = (name.split("/") for name in attachments)
-    return sorted(int(path[1]) for path in paths if path[0] == _KIND and path[2:] == [_LAUNCH])
+    return sorted(int(path[1]) for path in paths if path[0] == _KIND and path[2:] == [_LAUNCH] and path[1].isdecimal())
 
 
 def renumbered_captures(attachments: Mapping[str, bytes], places: Mapping[int, int]) -> dict[str, bytes]:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -230,6 +231,29 @@ def test_a_kernel_that_does_not_end_is_unfinished(cupy):
     assert ended_by_itself
     assert shown(later).kernels["state"].tolist() == ["ok"]
     assert later.info["warnings"] == []
+
+
+def test_a_thread_that_was_inside_a_call_at_the_end_is_recorded_in_the_next_profile(cupy):
+    import cupyx
+
+    flag, wait_for = cupyx.zeros_pinned(1, "i"), kernel("wait_for")
+
+    def mark():
+        with rcpnb.marker("later"):
+            pass
+
+    with ThreadPoolExecutor(1) as thread:
+        with rcpnb.profile(wait_s=0.3) as p:
+            wait_for((1,), (1,), (np.uint64(flag.ctypes.data),))
+            waiting = thread.submit(cupy.cuda.Device().synchronize)
+            time.sleep(0.5)
+        flag[0] = 1
+        waiting.result()
+        with rcpnb.profile() as later:
+            thread.submit(mark).result()
+
+    assert shown(p).calls["end_ns"].isna().sum() == 1
+    assert (shown(later).markers["name"].tolist(), later.info["warnings"]) == (["later"], [])
 
 
 def test_a_fault_is_explained_and_earlier_work_is_kept(cupy):

@@ -40,6 +40,7 @@ void begin(Outermost& own, Function& function, const CallbackData& data) {
   own.made_graph_node = false;
   in_flight.fetch_add(1, std::memory_order_relaxed);
   own.call = new (own.storage) Call(Api::cuda, function.number, own.words, count);
+  ThreadLog::abandon_call = [] { outermost.close(); };  // no end is told once we have stopped listening
   ThreadLog* log = own.call->log();
   if (log && !function.signature && function.named_in.exchange(own.epoch) != own.epoch) {
     const Id id = log->new_id();
@@ -89,7 +90,7 @@ void enter(Function& function, const CallbackData& data) {
     own.depth = 0;
   }
   if (!own.depth++) begin(own, function, data);
-  if (function.launches() && counters::armed()) counters::before_launch(function, data, *own.call);
+  if (function.launches() && counters::armed() && own.call) counters::before_launch(function, data, *own.call);
 }
 
 void leave(Domain domain, const Function& function, const CallbackData& data) {
@@ -101,7 +102,7 @@ void leave(Domain domain, const Function& function, const CallbackData& data) {
     counters::after_launch(data);
   }
   if (function.role == Role::unloads_code) stack_sizes::forget_handles();
-  if (is_outermost) end(own, domain, function, data);
+  if (is_outermost && own.call) end(own, domain, function, data);
 }
 
 void notice_graph_node() { outermost.made_graph_node = true; }
