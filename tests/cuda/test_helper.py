@@ -7,19 +7,21 @@ import struct
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from support.nvidia import cupti_folder
 
 from rcpnb.agents.counters.conversation import Declined, Operation, receive
 from rcpnb.agents.counters.cuda.launch import CudaLaunch
-from rcpnb.agents.counters.options import CounterOptions
+from rcpnb.agents.counters.options import CounterOptions, matches
 from rcpnb.agents.counters.registry import Registry
 from rcpnb.agents.counters.session import RESULTS_FILE, Session
 from rcpnb.agents.worker import command_for
 from rcpnb.core.capture import Argument, Capture, Memory
 from rcpnb.core.cuda_parameters import with_declared_types
-from rcpnb.core.output_check import element_type
+from rcpnb.core.output_check import difference, element_type
 
 CHIP, SETTLED = (0, b"GH100"), (0, b"")
 FORBIDDEN = 1, b"cuptiRangeProfilerStart\0CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"
@@ -162,7 +164,34 @@ def test_a_source_gives_the_names_and_types_of_a_captures_arguments():
 
     assert [each.name for each in typed.arguments] == ["x", "y"]
     assert [element_type(typed, memory).name for memory in range(2)] == ["float64", "float16"]
-    assert with_declared_types(capture, "void scale(float *one) {}") == capture
+    assert with_declared_types(capture, "void scale(float *one) {}").arguments == arguments
+    templated = replace(capture, name="void scale<float>(float*, std::array<int, 3>)")
+    assert element_type(with_declared_types(templated, "void scale(T x[], std::array<int, 3> y) {}"), 0) == "float32"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "add",
+        "void at::native::(anonymous namespace)::add<(bool)1, a::b<2> >(float*)",
+        "__main__::add[abi:v1][abi:cw51cXTLSUwv_3d](Array<float, 1, C>)",
+        "std::enable_if<!(false), void>::type internal::gemvx::add<int, float>(Params<float>)",
+    ],
+)
+def test_a_kernel_is_known_by_its_functions_name(name):
+    assert matches(name, ["add"])
+    assert not matches(name, ["ad"])
+
+
+def test_other_arrays_in_the_same_memory_do_not_set_the_tolerance():
+    def differs(neighbour, found):
+        before, after, found = (np.float32([*own, *[neighbour] * 99]).tobytes() for own in ([0, 0], [1, 2], found))
+        argument = Argument("x", "buffer", "float*", memory=0)
+        capture = Capture("k", "", "", b"", "", "", (1,), (1,), None, (argument,), (Memory(before),))
+        return difference(capture, [before], [found], [after], None) is not None
+
+    assert differs(1e6, [0, 0])
+    assert not differs(0, [1.00015, 2])
 
 
 def test_the_helper_starts_without_numpy():

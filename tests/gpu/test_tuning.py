@@ -152,3 +152,22 @@ def test_the_tutorial_runs_with_hardware_counters(queue, monkeypatch, tmp_path):
     assert roofline["simulated"].tolist() == [False, False]
     assert roofline["roof"].notna().all()
     assert best["speedup"] > 2
+
+
+@pytest.mark.parametrize(("size", "rules"), [(256, ["Spills"]), (1, [])])
+def test_a_private_array_that_leaves_the_registers_is_found(queue, size, rules):
+    source = """kernel void crowded(global float *x, int n) {
+        float table[SIZE];
+        int item = get_global_id(0);
+        for (int i = 0; i < SIZE; ++i) table[i] = x[item] * i;
+        for (int i = 0; i < n; ++i) table[(item + i) % SIZE] += table[(item + 3 * i) % SIZE];
+        x[item] = table[n % SIZE];
+    }"""
+    crowded = kernels_of(queue.context, source, f"-DSIZE={size}")["crowded"]
+    x = buffer_of(queue.context, np.ones(1 << 23, np.float32))
+    crowded(queue, (1 << 23,), (256,), x, np.int32(16)).wait()
+
+    with rcpnb.profile() as p:
+        crowded(queue, (1 << 23,), (256,), x, np.int32(16)).wait()
+
+    assert p.findings["rule"].tolist() == rules, p.occupancy.T

@@ -62,3 +62,8 @@ def shown(profile):
         if len(table):
             print(table.drop(columns=left_out, errors="ignore").head(12).to_string(max_colwidth=150))
     return profile
+
+
+def printed(sweep):
+    print(sweep.warnings, sweep.drop(columns="device").to_string(max_colwidth=200))
+    return sweep

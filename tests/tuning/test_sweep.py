@@ -244,7 +244,7 @@ def test_only_floats_may_differ_by_rounding(advance, type_name, expected, found,
     changes = {"arguments": (Argument("x", "buffer", type_name, memory=0),), "memories": (Memory(expected),)}
     capture = replace(advance._capture, source="typedef float real;", **changes)
 
-    assert (difference(capture, [found], [expected], tolerance) is None) == matches
+    assert (difference(capture, [bytes(len(expected))], [found], [expected], tolerance) is None) == matches
 
 
 @pytest.mark.parametrize(

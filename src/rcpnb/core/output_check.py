@@ -16,7 +16,11 @@ _CHUNK, _SAMPLE = 1 << 20, 1 << 16
 
 
 def difference(
-    capture: Capture, found: Sequence[Bytes], expected: Sequence[Bytes], tolerance: float | None
+    capture: Capture,
+    inputs: Sequence[Bytes],
+    found: Sequence[Bytes],
+    expected: Sequence[Bytes],
+    tolerance: float | None,
 ) -> str | None:
     """A sentence on the first memory that differs."""
     for number, (got, wanted) in enumerate(zip(found, expected, strict=True)):
@@ -24,9 +28,10 @@ def difference(
             continue
         dtype = element_type(capture, number)
         values, reference = np.frombuffer(got, dtype), np.frombuffer(wanted, dtype)
-        count, first = _count_wrong(
-            values, reference, TOLERANCES.get(dtype.name, 0) if tolerance is None else tolerance
-        )
+        allowed = TOLERANCES.get(dtype.name, 0) if tolerance is None else tolerance
+        # A result near zero has the rounding errors of the larger terms that cancelled in it.
+        floor = allowed * _typical_size(reference, np.frombuffer(inputs[number], dtype)) if dtype.kind == "f" else 0
+        count, first = _count_wrong(values, reference, allowed, floor)
         if count:
             names = " and ".join(each.name for each in capture.arguments if each.memory == number)
             names = names or "memory that no pointer argument names"
@@ -51,12 +56,10 @@ def _scalar_name(type_name: str, source: str) -> str:
     return (meanings.pop() if len(meanings) == 1 else name).rstrip("0123456789")
 
 
-def _count_wrong(values: Any, reference: Any, tolerance: float) -> tuple[int, int]:
+def _count_wrong(values: Any, reference: Any, tolerance: float, floor: float) -> tuple[int, int]:
     """How many differ, and the first."""
     count = first = 0
     is_float = reference.dtype.kind == "f"
-    # A result near zero has the rounding errors of the larger terms that cancelled in it.
-    floor = tolerance * _typical_size(reference) if is_float else 0
     for start in range(0, len(values), _CHUNK):
         got, wanted = values[start : start + _CHUNK], reference[start : start + _CHUNK]
         with np.errstate(all="ignore"):
@@ -66,8 +69,13 @@ def _count_wrong(values: Any, reference: Any, tolerance: float) -> tuple[int, in
     return count, first
 
 
-def _typical_size(reference: Any) -> float:
-    """The lower quartile, so that a few huge values excuse no errors in the rest."""
-    sample = np.abs(reference[:: max(len(reference) // _SAMPLE, 1) | 1])
+def _typical_size(reference: Any, before: Any) -> float:
+    """The lower quartile, so that a few huge values excuse no errors in the rest.
+
+    It is of what the launch wrote, since the same memory may hold other arrays.
+    """
+    written = reference[reference != before]
+    written = written if np.isfinite(written).any() else reference
+    sample = np.abs(written[:: max(len(written) // _SAMPLE, 1) | 1])
     sample = sample[np.isfinite(sample)]
     return float(np.quantile(sample, 0.25, method="lower")) if len(sample) else 0.0

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.cuda import KERNELS, kernel, shown
+from support.cuda import KERNELS, kernel, printed, shown
 
 import rcpnb
 
@@ -33,11 +33,6 @@ __global__ void gemm(const float *__restrict__ a, const float *__restrict__ b, f
     }
     c[row * n + column] = sum;
 }"""
-
-
-def printed(sweep):
-    print(sweep.warnings, sweep.drop(columns="device").to_string(max_colwidth=200))
-    return sweep
 
 
 def test_a_kernel_that_was_loaded_before_the_profile_is_swept_edited_and_handed_on(tmp_path):

@@ -20,9 +20,10 @@ class Progress:
 
     def __init__(self, results: Path, total: int | None) -> None:
         self._file, self._total = results.open("rb"), total
-        self._stream = sys.stderr
+        # A notebook paints standard error red.
+        self._stream = sys.stdout if type(sys.stderr).__module__.startswith("ipykernel") else sys.stderr
         # A log gets the first estimate and the total; a terminal or notebook redraws one line.
-        self._redraws = self._stream.isatty() or self._stream is not sys.__stderr__
+        self._redraws = self._stream.isatty() or sys.stderr is not sys.__stderr__
         self._rest = b""
         self._latest: deque[dict[str, int]] = deque(maxlen=9)
         self._count = self._earlier_ns = self._width = self._shown_at = 0

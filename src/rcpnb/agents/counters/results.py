@@ -80,15 +80,17 @@ def _unmatched(trace: Trace, options: CounterOptions) -> list[str]:
 
 
 def _in_graphs(trace: Trace, options: CounterOptions) -> list[str]:
-    if not options.counter_groups():
-        return []
-    calls = trace.kernels["call"][chosen_rows(trace.kernels, options)].dropna()
-    if count := int(trace.calls["name"][calls].isin(["cudaGraphLaunch", "cuGraphLaunch"]).sum()):
-        return [
+    kernels, calls = trace.kernels, trace.calls
+    graph_calls = calls.index[calls["name"].isin(["cudaGraphLaunch", "cuGraphLaunch"])]
+    in_graph, said = kernels["call"].isin(graph_calls), []
+    if options.counter_groups() and (count := int(in_graph[chosen_rows(kernels, options)].sum())):
+        said.append(
             f"No counters were read for {units.counted(count, 'kernel')} inside CUDA graphs, whose kernels cannot be "
             "replayed one by one. Run that code once without its graph to measure it."
-        ]
-    return []
+        )
+    always = in_graph.groupby(kernels["name"], observed=True).all()
+    missed = [str(name) for name in always.index[always] if matches(str(name), options.capture_patterns())]
+    return said + [f"{name} was not captured: it ran inside a CUDA graph. Run it once without." for name in missed]
 
 
 def _add_counters(

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_size_t, c_void_p
+from pathlib import Path
 
 from rcpnb.agents.nvidia.errors import NvidiaError
 from rcpnb.agents.nvidia.libraries import load_nvrtc
@@ -15,15 +16,18 @@ class BuildError(NvidiaError):
 class Compiler:
     def __init__(self, driver_major: int) -> None:
         self._library, folder = load_nvrtc(driver_major)
-        self._headers = [f"-I{folder.parent / 'include'}"] if folder else []
+        self._headers = [f"-I{path}" for path in _header_folders(folder) if path.is_dir()]
 
-    def machine_code(self, source: str, architecture: str, options: Sequence[str]) -> bytes:
+    def machine_code(self, source: str, architecture: str, options: Sequence[str], instance: str = "") -> bytes:
+        """``instance`` names a template's kernel to build, as in ``gemm<float>``."""
         library, program = self._library, c_void_p()
         if not any(word.startswith(("-arch", "--gpu-architecture")) for word in options):
             options = [f"-arch={architecture}", *options]
-        words = [word.encode() for word in (*options, *self._headers)]
+        words = [word.encode() for word in ("-default-device", *options, *self._headers)]
         library.nvrtcCreateProgram(byref(program), source.encode(), b"kernel.cu", 0, None, None)
         try:
+            if instance:
+                library.nvrtcAddNameExpression(program, instance.encode())
             if library.nvrtcCompileProgram(program, len(words), (c_char_p * len(words))(*words)):
                 raise BuildError(self._product(program, "ProgramLog").rstrip(b"\0").decode(errors="replace"))
             return self._product(program, "CUBIN") or self._product(program, "PTX")
@@ -36,3 +40,10 @@ class Compiler:
         product = ctypes.create_string_buffer(size.value)
         getattr(self._library, f"nvrtcGet{kind}")(program, product)
         return product.raw
+
+
+def _header_folders(library_folder: Path | None) -> list[Path]:
+    """In a toolkit, and in the wheels of CUDA 13 and 12."""
+    root = library_folder.parent if library_folder else Path("/usr")
+    beside = [root.parent / package / "include" for package in ("cuda_runtime", "cuda_cccl")]
+    return [root / "include", root / "include/cccl", *beside]

@@ -92,8 +92,11 @@ def build_failure(log: str) -> RcpnbError:
     errors = [
         re.sub(place, r"line \1\2", line) for line in log.splitlines() if re.search(r"error(?!s? detected)", line)
     ]
-    first = "; ".join(re.sub(r"(?:fatal )?error: ", "", line).strip() for line in errors[:3])
-    return RcpnbError("It does not build: " + (first or log.partition("\n")[0]))
+    first = "; ".join(re.sub(r"(?:fatal |catastrophic )?error: ", "", line).strip() for line in errors[:3])
+    cure = ". Give device code alone, and the folders of its headers as -I in options." * (
+        "cannot open source" in first
+    )
+    return RcpnbError("It does not build: " + (first or log.partition("\n")[0]) + cure)
 
 
 def fault(cause: object) -> Fatal:

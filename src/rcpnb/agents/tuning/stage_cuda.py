@@ -1,6 +1,7 @@
 """Runs variants of a CUDA launch."""
 
 import bisect
+import os
 import re
 import shlex
 from collections.abc import Callable
@@ -28,6 +29,7 @@ _MAPPED, _EQUAL = 2, 1
 
 def stages(capture: Capture) -> dict[str, Callable[[], stage.Stage]]:
     """By the names of the devices."""
+    os.environ.pop("CUDA_LAUNCH_BLOCKING", None)  # a launch would wait for the gate that opens after it
     try:
         driver = Driver()
     except NvidiaError:
@@ -142,7 +144,7 @@ class CudaStage(stage.Stage):
         memories, moved = self.capture.memories, bytearray(value)
         for index, word in enumerate(words_of(value)):
             place = bisect.bisect(memories, word, key=lambda memory: memory.address) - 1
-            if place >= 0 and (offset := word - memories[place].address) < len(memories[place].before):
+            if place >= 0 and (offset := word - memories[place].address) <= len(memories[place].before):
                 moved[8 * index : 8 * index + 8] = bytes(c_uint64(self._addresses[place] + offset))
         return bytes(moved)
 
@@ -164,13 +166,21 @@ class CudaStage(stage.Stage):
         code = self.capture.binary
         try:
             if variant.source is not None:
-                code = self._compiler.machine_code(variant.source, self._architecture, shlex.split(variant.options))
+                code = self._compile(variant.source, shlex.split(variant.options))
             return self._driver.handle("cuModuleLoadData", code)
         except (BuildError, ValueError) as error:
             raise stage.build_failure(str(error)) from error
         except CallError as error:
             cure = "" if variant.source else " Give its source, to build it for this GPU."
             raise RcpnbError(f"Its code does not load here ({error.status}).{cure}") from error
+
+    def _compile(self, source: str, options: list[str]) -> bytes:
+        """If the captured kernel came from a template, so may this one."""
+        build = partial(self._compiler.machine_code, source, self._architecture, options)
+        if instance := re.fullmatch(r"void (.*>)\(.*\)", self.capture.name):
+            with suppress(BuildError):
+                return build(instance[1])
+        return build()
 
     def _symbols(self, module: c_void_p) -> list[str]:
         driver = self._driver

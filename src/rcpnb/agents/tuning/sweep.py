@@ -25,6 +25,8 @@ from rcpnb.core.variants import Variant, Wish, check_count, legal_sizes
 _ENOUGH_RUNS, _HOPELESS = 3, 3.0
 _LEAST_PATIENCE_S, _SLOWEST_FACTOR = 10.0, 200
 _QUIET_S = 5.0
+#: Trying a memory as zeros copies all of them. Of more, such as a whole optimizer's, only named ones are tried.
+_MOST_CLEARED = 32
 _API_NAMES = {"opencl": "OpenCL", "cuda": "CUDA"}
 _NOT_IN_CUDA_CAPTURE = (
     "A capture lacks `__constant__` and `__device__` variables, textures, and memory that is reached through "
@@ -140,7 +142,8 @@ class _Sweep:
         self._patience_s = float(allowed_s) + 3 * (time.monotonic() - started)
         if any(each.after is None for each in memories):
             self._process.keep("run", baseline.variant, tolerance=self._tolerance, is_baseline=True)
-        for memory in range(len(memories)):
+        named = [each.memory for each in self._capture.arguments if each.memory is not None]
+        for memory in range(len(memories)) if len(memories) <= _MOST_CLEARED else sorted(set(named)):
             if self._process.ask("clear_output", baseline.variant, self._patience_s, memory=memory).get("cleared"):
                 self._process.keep("clear_output", baseline.variant, memory=memory)
         baseline.durations_ns.clear()
@@ -204,12 +207,18 @@ class _Sweep:
         elif baseline.difference:
             warnings.append(
                 f"Even unchanged, the launch does not repeat its captured outputs. {baseline.difference} "
-                "They may depend on the device or on the order of work-items; a larger tolerance may help."
+                "They may depend on the device or on the order of work-items; a larger tolerance may help. "
+                "Memory of an unknown type is compared byte for byte, and source= tells the types of a CUDA kernel."
             )
         elif self._is_idle:
             warnings.append(
                 "The launch changes none of its data, so a variant that does nothing matches too. "
                 "Capture it on inputs that it has not already worked on."
+            )
+        if any(memory.after is None for memory in self._capture.memories):
+            warnings.append(
+                "The program's own outputs did not fit into the capture, so variants are checked against the "
+                "baseline alone. Set RCPNB_CAPTURE_BYTES to allow more."
             )
         if self._capture.api == "cuda" and (baseline.failure or baseline.difference):
             warnings.append(_NOT_IN_CUDA_CAPTURE)

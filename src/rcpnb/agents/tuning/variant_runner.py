@@ -50,7 +50,7 @@ class Runner:
         found, before = (np.frombuffer(each[memory], np.uint8) for each in (outputs, self._inputs))
         is_output = bool(found.any()) and bool(((found == 0) | (found == before)).all())
         expected = [outputs[memory] if number == memory else each for number, each in enumerate(self._expected)]
-        if is_output := is_output and not difference(self._capture, outputs, expected, None):
+        if is_output := is_output and not difference(self._capture, inputs, outputs, expected, None):
             self._inputs, self._expected = inputs, expected
             self._writes.clear()
         return {"cleared": is_output}
@@ -67,7 +67,9 @@ class Runner:
             if self._expected is None and is_baseline:
                 self._expected = list(outputs)
             if self._expected is not None:
-                reply["difference"] = difference(stage.typed_capture(variant), outputs, self._expected, tolerance)
+                reply["difference"] = difference(
+                    stage.typed_capture(variant), self._inputs, outputs, self._expected, tolerance
+                )
         for memory in self._spoiled[stage]:
             stage.fill(memory, self._inputs[memory])
         self._spoiled[stage] = self._writes[variant]

@@ -24,7 +24,8 @@ class CudaSnapshot:
         if (total := sum(each.end - each.start for each in allocations)) > room:
             raise Obstacle(
                 f"its arguments point into allocations of {total:,} bytes, more than is left for captures. "
-                "Set RCPNB_CAPTURE_BYTES to allow more, or turn off a pool that keeps all arrays in one allocation"
+                "Set RCPNB_CAPTURE_BYTES to allow more, or turn off a pool that keeps all arrays in one allocation, "
+                "as JAX's does, and PyTorch's with expandable_segments"
             )
         check_host_room(total)
         # A pool keeps many arrays in one allocation. Cut at each pointer, they can be compared by their own types.

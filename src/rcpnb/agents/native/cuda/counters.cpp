@@ -139,6 +139,7 @@ class Hold {
       case Operation::await: return {wait_for(context), {}};
       case Operation::binary: return {kDone, std::move(code_)};
       case Operation::dump: {
+        if (contexts::is_capturing()) return {kUnreadable, "a copy would spoil the graph that another thread is capturing"};
         std::string bytes(request.words[1], '\0');
         const Status status = read_memory(context, request.words[0], bytes);
         return status ? Reply{kUnreadable, driver_status_name(status)} : Reply{kDone, std::move(bytes)};
