@@ -84,8 +84,7 @@ def test_capture_beside_counters_changes_no_result_and_shared_memory_grows_with_
     assert p.dispatch(2).global_size == (64,)
     counts = printed(p.dispatch(1).sweep(repeats=3))
     assert counts["local_size"].tolist() == [(1 << power,) for power in range(9)]
-    assert counts["outputs_match"].all()
-    print("the events add", counts.baseline["duration_ns"] - p.kernels["duration_ns"][1], "ns")
+    assert counts["outputs_match"].fillna(False).all()
     reversals = printed(p.dispatch("reverse").sweep(local_size=[128, 256]))
     assert reversals["outputs_match"].tolist() == [True, False]
     assert reversals["local_memory_bytes"].tolist() == [1536, 2048]

@@ -110,7 +110,9 @@ def test_a_numba_kernel_is_captured_by_its_name(monkeypatch):
     x = cuda.to_device(np.ones(1024, "f"))
     with rcpnb.profile(capture="twice") as p:
         twice[8, 128](x)
-    assert printed(shown(p).dispatch("twice").sweep(local_size=[64, 256], repeats=1))["outputs_match"].all()
+    assert (
+        printed(shown(p).dispatch("twice").sweep(local_size=[64, 256], repeats=1))["outputs_match"].fillna(False).all()
+    )
 
 
 def test_expandable_segments_are_named_as_the_obstacle(monkeypatch):
@@ -131,4 +133,6 @@ def test_a_stream_ordered_allocation_a_reversed_view_and_no_arguments():
             raw("__global__ void idle() {}", "idle")((1,), (1,), ())
         assert float(y[0]) == 1024
     assert shown(p).info["warnings"] == []
-    assert all(printed(p.dispatch(row).run(repeats=1).sweep)["outputs_match"].all() for row in p.kernels.index)
+    assert all(
+        printed(p.dispatch(row).run(repeats=1).sweep)["outputs_match"].fillna(False).all() for row in p.kernels.index
+    )

@@ -1,6 +1,7 @@
 """Compiles CUDA C++ with NVRTC. Needs no GPU."""
 
 import ctypes
+import os
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
@@ -43,7 +44,8 @@ class Compiler:
 
 
 def _header_folders(library_folder: Path | None) -> list[Path]:
-    """In a toolkit, and in the wheels of CUDA 13 and 12."""
+    """Beside NVRTC in a toolkit or in the wheels of CUDA 13 and 12. What those lack, a toolkit may have."""
     root = library_folder.parent if library_folder else Path("/usr")
     beside = [root.parent / package / "include" for package in ("cuda_runtime", "cuda_cccl")]
-    return [root / "include", root / "include/cccl", *beside]
+    toolkit = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda", "include")
+    return [root / "include", root / "include/cccl", *beside, toolkit, toolkit / "cccl"]

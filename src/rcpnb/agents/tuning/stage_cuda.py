@@ -50,7 +50,7 @@ class CudaStage(stage.Stage):
         self._architecture = f"sm_{self._attribute(DeviceAttribute.MAJOR)}{self._attribute(DeviceAttribute.MINOR)}"
         self._addresses = self._allocate()
         self._values = [self._relocated(argument.value) for argument in capture.arguments]
-        self._events = [driver.handle("cuEventCreate", 0) for _ in range(2)]
+        self._events = [self._driver.handle("cuEventCreate", 0) for _ in range(2)]
         self._gate = c_uint32.from_address(driver.handle("cuMemHostAlloc", c_size_t(4), _MAPPED).value or 0)
         self._gate.value = 0
         self._kernels: dict[tuple[str | None, str], tuple[c_void_p, str]] = {}
