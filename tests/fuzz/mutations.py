@@ -150,7 +150,7 @@ def _text(content, random):
 
 def _columns(lines, random):
     """Drops, repeats or fills a column of a table."""
-    rows = [re.findall(r'(?:"[^"]*"|[^,"])*,', line.rstrip("\n") + ",") for line in lines]
+    rows = [re.findall(r'(?:"[^"]*"|[^,])*+,', line.rstrip("\n") + ",") for line in lines]
     width = max(map(len, rows))
     at, how, value = random.randrange(width), random.randrange(4), random.choice(["", "0", *NUMBERS[::3]])
     for number, row in enumerate(row for row in rows if len(row) == width):

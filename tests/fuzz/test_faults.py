@@ -125,6 +125,7 @@ def filled(column, value, name=None):
         ("kernels", filled("call", 2**62), "a row that calls does not have"),
         ("kernels", filled("queue", 9), "a row that queues does not have"),
         ("kernels", filled("global_x", -1), "negative global_x"),
+        ("queues", filled("context", -1), "negative context"),
         ("kernels", filled("line", 1, "name"), "two columns of one name"),
         ("markers", filled("depth", 1, "row"), "two columns of one name"),
         ("calls", filled("line", "a", "repeats"), "cannot have a column 'repeats'"),
@@ -170,11 +171,18 @@ def test_extreme_values_are_written_so_that_they_read_back(tmp_path):
     span = {"start_ns": [2**62 + 5000], "end_ns": [2**62 + 6000], "duration_ns": [1000], "tid": [2**63 - 1]}
     sizes = {"local_x": 256, "local_y": 2**24, "local_z": 1}
     marked = rcpnb.Profile(Trace(markers=pd.DataFrame({"name": "m", **span})))
-    launched = rcpnb.Profile(Trace(kernels=pd.DataFrame({"name": "k", **span, **sizes, "tid": -1})))
+    launched = rcpnb.Profile(
+        Trace(kernels=pd.DataFrame({"name": "k", **span, **sizes, "tid": -1, "duration_ns": 2**63 - 1}))
+    )
 
     for suffix in (".json", ".atp"):
         assert reopened(marked, tmp_path / f"p{suffix}").markers[list(span)].to_dict("list") == span
-    assert reopened(launched, tmp_path / "p.csv").kernels[["local_x", "tid"]].isna().all(axis=None)
+    assert reopened(launched, tmp_path / "p.csv").kernels[["local_x", "tid", "duration_ns"]].isna().all(axis=None)
+
+
+def test_a_rectangular_copy_whose_range_was_not_kept_has_no_size(opened):
+    p = opened("atp", {"a.atp": atp.HSA.replace("range=[{2,3,4}]", "range=0x7f00").encode()})
+    assert profiler_files.values(p.transfers["bytes"]) == [4096, 8, None]
 
 
 def test_a_counter_may_be_named_row(opened, tmp_path):

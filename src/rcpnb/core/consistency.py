@@ -32,7 +32,7 @@ _INTEGERS = re.compile(
     r"|(max_)?waves|wave_size|max_work_group_size|(private|local|max_local)_memory_bytes|scratch_registers"
 )
 _TEXTS = re.compile(r"site_(symbol|file|module)|(source|destination)_agent|method|packet|architecture")
-_AMOUNTS = re.compile(r"duration_ns(_pass_\d+)?|bytes|launches|repeats|(global|local)_[xyz]")
+_AMOUNTS = re.compile(r"duration_ns(_pass_\d+)?|bytes|launches|repeats|context|gpu_index|(global|local)_[xyz]")
 
 
 def check_trace(trace: Trace) -> None:

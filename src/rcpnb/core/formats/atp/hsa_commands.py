@@ -31,8 +31,8 @@ _NAMED = r"(?:\w+= ?)?"
 _AGENT = _NAMED + r"\{{(?:handle=)?(?P<{0}_handle>\d+)(?:,name=(?P<{0}_agent>[^}}]*))?\}}"
 _COPY = rf"[^;]*;{_AGENT.format('destination')};[^;]*;{_AGENT.format('source')};{_NAMED}(?P<x>\w+);.*"
 _RECT_COPY = (
-    rf".*\{{{_NAMED}(?P<x>\d+),{_NAMED}(?P<y>\d+),{_NAMED}(?P<z>\d+)\}}\]?;{_AGENT.format('own')};"
-    rf"{_NAMED}(?P<way>\w+);.*"
+    rf".*(?:\{{{_NAMED}(?P<x>\d+),{_NAMED}(?P<y>\d+),{_NAMED}(?P<z>\d+)\}}\]?|range=\w+);"
+    rf"{_AGENT.format('own')};{_NAMED}(?P<way>\w+);.*"
 )
 
 
@@ -112,7 +112,9 @@ def _copy(lines: Entries) -> dict[str, Any]:
 def _rect_copy(lines: Entries) -> dict[str, Any]:
     fields = lines.matched(_RECT_COPY, "a copy with a range, an agent and a direction")
     x, y, z = (fields[axis].integers("a size", 32) for axis in "xyz")
-    columns: dict[str, Any] = {"bytes": tables.integers(x * y * z, x * (y * 1.0) * z >= 2**63)}
+    columns: dict[str, Any] = {
+        "bytes": tables.integers(x * y * z, (x * (y * 1.0) * z >= 2**63) | fields["x"].is_empty())
+    }
     names, handles = _agent(fields, "own")
     inward, within = (flags(pc.match_substring(fields["way"].values, f"{side}ToDevice")) for side in ("Host", "Device"))
     for side, is_host in [("source", inward), ("destination", ~inward & ~within)]:

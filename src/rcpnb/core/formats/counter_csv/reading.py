@@ -35,7 +35,7 @@ LAYOUT = Layout(
 _PUBLIC = Layout(dict.fromkeys([*GCN, *PRE_GCN], ()), required=[], hint="")
 _PER_PASS = re.compile(r"(ThreadID|Time)(_pass_\d{1,4})?")
 _DIRECTIONS = {"HostToDevice": "to_device", "DeviceToHost": "to_host", "DeviceToDevice": "on_device"}
-_MAX_MS = 9e12
+MAX_MS = 9e12
 
 
 def read(path: Path) -> Trace:
@@ -99,7 +99,7 @@ def _threads_and_times(sheet: Sheet, values: dict[str, Any]) -> dict[str, Any]:
         own = {}
         for name in (name for name in sheet.names if _is(name, kind)):
             if kind == "Time":
-                sheet.refuse((values[name] < 0) | (values[name] > _MAX_MS), name, "which is not a time in milliseconds")
+                sheet.refuse((values[name] < 0) | (values[name] > MAX_MS), name, "which is not a time in milliseconds")
             found = (values[name] * 1e6).round().astype("Int64") if kind == "Time" else sheet.integers(name)
             own[name.replace(kind, column)] = pd.Series(found)
         first = pd.Series(index=range(len(sheet)), dtype=tables.INT)

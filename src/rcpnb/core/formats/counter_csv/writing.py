@@ -8,7 +8,7 @@ from rcpnb.core.formats import comment_header
 from rcpnb.core.formats.assembly import MAX_GLOBAL_SIZE
 from rcpnb.core.formats.comment_header import Header
 from rcpnb.core.formats.counter_csv import methods
-from rcpnb.core.formats.counter_csv.reading import NOTE_FIELDS, RESOURCES
+from rcpnb.core.formats.counter_csv.reading import MAX_MS, NOTE_FIELDS, RESOURCES
 from rcpnb.core.formats.counter_names import counter_columns, derived_columns
 from rcpnb.core.formats.header_fields import PROFILER_VERSION
 from rcpnb.core.formats.sheets.sheet import MAX_SMALL
@@ -135,6 +135,7 @@ def _size_cells(kernels: pd.DataFrame, prefix: str, width: int, at_most: int) ->
 
 def _time_cells(column: "pd.Series[Any]") -> list[str]:
     """Milliseconds with five decimals, or six if that would lose nanoseconds."""
+    column = column.mask((column > MAX_MS * 1e6).fillna(False))
     end = None if (column % 10 != 0).any() else -1
     return ["" if pd.isna(ns) else f"{ns // 10**6}.{ns % 10**6:06}"[:end].rjust(15) for ns in column.tolist()]
 
