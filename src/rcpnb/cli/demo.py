@@ -80,4 +80,5 @@ def _open_notebook() -> int:
                 shutil.copyfile(notebook, copy)
     except OSError as error:
         raise FileError(f"Cannot write {copy}: {error.strerror}. Run this in a folder of your own.") from error
+    print(f"Running `jupyter lab {copy}`. Start that yourself to give Jupyter options.", flush=True)
     return subprocess.call([sys.executable, "-m", "jupyterlab", str(copy)])
