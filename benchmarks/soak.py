@@ -16,7 +16,7 @@ from jupyter_client.manager import run_kernel
 
 SET_UP = """
 %load_ext rcpnb
-import gc, numpy as np, pyopencl as cl, rcpnb
+import ctypes, gc, sys, numpy as np, pyarrow, pyopencl as cl, rcpnb
 context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
 queue, host = cl.CommandQueue(context), np.zeros(1024, np.float32)
 buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=host)
@@ -25,23 +25,24 @@ def work(launches=20, queue=queue):
     for _ in range(launches):
         kernel(queue, host.shape, None, buffer)
     cl.enqueue_copy(queue, host, buffer)
-def forget_outputs():
-    outputs = getattr(get_ipython().history_manager, "outputs", {})
-    size = sum(len(str(text)) for cell in outputs.values() for each in cell for text in each.bundle.values())
-    outputs.clear()
-    return size
+mallinfo2 = ctypes.CDLL(None).mallinfo2
+mallinfo2.restype = type("Info", (ctypes.Structure,), {"_fields_": [("sizes", ctypes.c_size_t * 10)]})
+def allocated_bytes():
+    _, _, _, _, mapped, _, _, in_use, _, _ = mallinfo2().sizes
+    return mapped + in_use + pyarrow.total_allocated_bytes()
 """
 #: Until then, modules are imported and live reports are not yet at their limit.
 WARM_UP_ROUNDS = 2
 PLAIN = "%%gpuprof p\nwork()"
 #: One round. A cell that is meant to fail says so.
 CELLS = [
-    *[PLAIN] * 15,
+    *[PLAIN] * 14,
     *["%%gpuprof p\nwith rcpnb.marker('outer'), rcpnb.marker(f'cell {len(In)}'):\n    work()"] * 3,
     *["%%gpuprof p\nwork()\nraise ValueError('meant to fail')"] * 2,
     "%%gpuprof p\nwork(queue=cl.CommandQueue(context))",
     "%%gpuprof p\nimport threading\nthread = threading.Thread(target=work)\nthread.start()\nthread.join()",
     "%%gpuprof p --call-sites -o saved.rcpnb\nwork()",
+    "launched = %gpuprof echo hello\nassert launched.info['exit_code'] == 0",
     "%%gpuprof p --baseline p\nwork()",
     "%%gpuprof p --counters task_clock_ns --max-kernels 2\nwork()",
 ]
@@ -70,8 +71,6 @@ class Notebook:
             assert self.value("int(p.kernels['duration_ns'].count())") == 20
 
     def holdings(self):
-        """IPython keeps a copy of every output that it shows. That is weighed apart, and then let go."""
-        shown_bytes = self.value("forget_outputs()")
         self.value("gc.collect()")
         process = self._process
         return {
@@ -81,9 +80,9 @@ class Notebook:
             "temporary files": len(list(self._temporary.rglob("*"))),
             "mapped working files": sum(str(self._temporary) in each.path for each in process.memory_maps()),
             "widgets": self.value("len(get_ipython().kernel.comm_manager.comms)"),
-            "objects": self.value("len(gc.get_objects())"),
-            "memory": process.memory_info().rss,
-            "outputs": shown_bytes,
+            "blocks": self.value("sys.getallocatedblocks()"),
+            "allocated": self.value("allocated_bytes()"),
+            "resident": process.memory_info().rss,
         }
 
 
@@ -98,18 +97,14 @@ def main(cells=1000):
     held = pd.DataFrame(rounds[WARM_UP_ROUNDS - 1 :])
     first, last, measured = held.iloc[0], held.iloc[-1], (len(held) - 1) * len(CELLS)
     print(f"Over {measured:,} cells, after {WARM_UP_ROUNDS * len(CELLS)} to warm up:")
-    counted = held.columns.drop(["objects", "memory", "outputs"])
+    counted = held.columns.drop(["blocks", "allocated", "resident"])
     for name in counted:
         show(f"more {name}", last[name] - first[name], "", at_most=0, baseline=f"{first[name]} at first")
-    show("more Python objects, for each cell", (last["objects"] - first["objects"]) / measured, "")
-    course = ", ".join(f"{each / 2**20:.0f}" for each in held["memory"][:: max(len(held) // 5, 1)])
-    show(
-        "more memory, for each cell",
-        (last["memory"] - first["memory"]) / measured / 1024,
-        "KiB",
-        baseline=f"{course} MiB",
-    )
-    show("outputs in IPython's history, for each cell", held["outputs"][1:].sum() / measured / 1024, "KiB")
+    each_cell = (last - first) / measured
+    show("more of Python's small blocks, for each cell", each_cell["blocks"], "")
+    for name in ("allocated", "resident"):
+        course = ", ".join(f"{each / 2**20:.1f}" for each in held[name][:: max(len(held) // 5, 1)])
+        show(f"more {name} memory, for each cell", each_cell[name] / 1024, "KiB", baseline=f"{course} MiB")
     return int((last[counted] > first[counted]).any())
 
 
