@@ -221,6 +221,7 @@ def test_occupancy_rests_on_the_compilers_counts(hsa, hsa_environment, tmp_path,
     hungry = rcpnb.occupancy(architecture, work_group_size=256, local_memory_bytes=16384, **exact)
     assert list(found["occupancy_pct"]) == [100, hungry.occupancy_pct]
     assert hungry.occupancy_pct <= 50
+    assert list(p.occupancy["private_memory_bytes"]) == list(p.kernels["private_memory_bytes"])
 
 
 def test_the_program_passes_its_own_checks_untraced(hsa):

@@ -77,6 +77,7 @@ def test_amd_s_driver_gives_registers_and_wave_size(stand_in):
     ]
     assert table["occupancy_pct"].tolist() == [50, 100 * 6 / 64, 50]
     assert table["limiters"].tolist() == ["registers", "local_memory_bytes", "registers"]
+    assert table["private_memory_bytes"].tolist() == [16] * 3
 
 
 def test_a_size_that_the_driver_chose_is_marked_as_assumed(stand_in):

@@ -90,7 +90,7 @@ static cl_int kernel_info(Object* self, cl_uint name, ANSWER) {
   NUMBER(void*, self->program);
 }
 
-static cl_int group_info(Object* self, Object* on, cl_uint name, ANSWER) { NUMBER(size_t, name == CL_KERNEL_LOCAL_MEM_SIZE ? self->local_bytes : 256); }
+static cl_int group_info(Object* self, Object* on, cl_uint name, ANSWER) { NUMBER(size_t, name == CL_KERNEL_LOCAL_MEM_SIZE ? self->local_bytes : name == CL_KERNEL_PRIVATE_MEM_SIZE ? 16 : 256); }
 static cl_int amd_info(Object* self, Object* on, cl_uint name, ANSWER) { NUMBER(size_t, name == 13 ? registers(self->program) : name == 11 ? 30 : 64); }
 static cl_int event_info(Object* self, cl_uint name, ANSWER) { return name == CL_EVENT_COMMAND_EXECUTION_STATUS ? give(&(cl_int){CL_COMPLETE}, 4, value, size_ret) : CL_INVALID_VALUE; }
 

@@ -84,6 +84,7 @@ Noted note(const Packet& dispatch, const devices::Device& device, ThreadLog& log
   log.note(noted.resources, "name", noted.name);
   log.note(noted.resources, "architecture", log.intern(device.name));
   log.note(noted.resources, "local_memory_bytes", dispatch.group_segment_size);
+  log.note(noted.resources, "private_memory_bytes", dispatch.private_segment_size);
   if (kernel.descriptor) note_registers(*kernel.descriptor, device.name, noted.resources, log);
   return noted;
 }

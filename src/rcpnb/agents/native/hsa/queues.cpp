@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "hsa/completions.h"
@@ -33,7 +34,7 @@ struct Queue {
   completions::Backlog backlog = std::make_shared<std::atomic<uint32_t>>(0);
   uint64_t noted_in = kUnknown, kernels_epoch = 0;
   Id id = 0;
-  std::map<std::pair<uint64_t, uint32_t>, kernels::Noted> kernels{};  // by object and group segment
+  std::map<std::tuple<uint64_t, uint32_t, uint32_t>, kernels::Noted> kernels{};  // by object and segment sizes
 };
 
 struct Queues {
@@ -73,7 +74,7 @@ void note(Queue& queue, ThreadLog& log) {
 
 kernels::Noted kernel_of(Queue& queue, const Packet& dispatch, ThreadLog& log) {
   if (const uint64_t epoch = kernels::epoch; std::exchange(queue.kernels_epoch, epoch) != epoch) queue.kernels.clear();
-  kernels::Noted& noted = queue.kernels[{dispatch.kernel_object, dispatch.group_segment_size}];
+  kernels::Noted& noted = queue.kernels[{dispatch.kernel_object, dispatch.group_segment_size, dispatch.private_segment_size}];
   if (!noted.resources) noted = kernels::note(dispatch, queue.device, log);
   return noted;
 }

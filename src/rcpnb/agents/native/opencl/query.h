@@ -1,6 +1,7 @@
 // The agent's own questions to a driver. A refused one gives zero, or nothing.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,26 @@ inline std::string query_text(InfoFunction get, Handle object, uint32_t name) {
   std::vector<char> text = query_list<char>(get, object, name);
   text.push_back('\0');
   return text.data();
+}
+
+struct Binary {
+  int32_t status;
+  std::string bytes;
+};
+
+inline Binary binary_of(const Table& cl, Handle program, Handle device) {
+  constexpr uint32_t kDevices = 0x1163, kBinarySizes = 0x1165, kBinaries = 0x1166;
+  const auto devices = query_list<Handle>(cl.clGetProgramInfo, program, kDevices);
+  const auto sizes = query_list<uint64_t>(cl.clGetProgramInfo, program, kBinarySizes);
+  const auto place = static_cast<size_t>(std::find(devices.begin(), devices.end(), device) - devices.begin());
+  if (place >= std::min(devices.size(), sizes.size())) return {CL_INVALID_VALUE, {}};
+  // Not every driver skips a null entry.
+  std::vector<std::string> binaries(sizes.size());
+  std::vector<char*> pointers;
+  for (size_t index = 0; index < sizes.size(); ++index) pointers.push_back(binaries[index].assign(sizes[index], '\0').data());
+  const int32_t status =
+      cl.clGetProgramInfo(program, kBinaries, pointers.size() * sizeof(char*), reinterpret_cast<char*>(pointers.data()), nullptr);
+  return {status, status == CL_SUCCESS ? std::move(binaries[place]) : ""};
 }
 
 // The size of a list of names and values, with its closing zero.

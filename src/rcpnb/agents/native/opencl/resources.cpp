@@ -1,6 +1,5 @@
 #include "opencl/resources.h"
 
-#include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
@@ -12,17 +11,17 @@
 namespace rcpnb::opencl::resources {
 namespace {
 
-constexpr uint32_t kProgramDevices = 0x1163, kProgramBinarySizes = 0x1165, kProgramBinaries = 0x1166, kBuildOptions = 0x1182;
-constexpr uint32_t kKernelProgram = 0x1194, kKernelWorkGroupSize = 0x11B0, kKernelLocalMemSize = 0x11B2;
+constexpr uint32_t kBuildOptions = 0x1182, kKernelProgram = 0x1194;
+constexpr uint32_t kKernelWorkGroupSize = 0x11B0, kKernelLocalMemSize = 0x11B2, kKernelPrivateMemSize = 0x11B4;
 constexpr uint32_t kNvidiaMajor = 0x4000, kNvidiaMinor = 0x4001;
 constexpr uint32_t kAmdWaveSize = 3, kAmdScalarRegisters = 11, kAmdRegisters = 13;
 constexpr size_t kPartBytes = 60 * 1024;  // a note holds no more
 
 using KernelInfoFunction = int32_t (*)(Handle, Handle, uint32_t, uint64_t, char*, uint64_t*);
 
-enum Fact { kName, kArchitecture, kProgram, kLargestGroup, kRegisters, kScalarRegisters, kWaveSize, kLocalMemory, kFactCount };
-constexpr const char* kKeys[kFactCount] = {"name",      "architecture",     "program",   "largest_work_group",
-                                           "registers", "scalar_registers", "wave_size", "local_memory_bytes"};
+enum Fact { kName, kArchitecture, kProgram, kLargestGroup, kRegisters, kScalarRegisters, kWaveSize, kLocalMemory, kPrivateMemory, kFactCount };
+constexpr const char* kKeys[kFactCount] = {"name", "architecture", "program", "largest_work_group", "registers",
+                                           "scalar_registers", "wave_size", "local_memory_bytes", "private_memory_bytes"};
 using Facts = std::array<uint64_t, kFactCount>;
 
 struct Device {
@@ -80,18 +79,6 @@ Device examine_device(const Table& cl, ThreadLog& log, Handle handle) {
   return device;
 }
 
-std::string binary_of(const Table& cl, Handle program, Handle device) {
-  const auto devices = query_list<Handle>(cl.clGetProgramInfo, program, kProgramDevices);
-  const auto sizes = query_list<uint64_t>(cl.clGetProgramInfo, program, kProgramBinarySizes);
-  const size_t place = std::find(devices.begin(), devices.end(), device) - devices.begin();
-  if (place >= devices.size() || sizes.size() != devices.size()) return "";
-  std::vector<std::string> binaries(sizes.size());
-  std::vector<char*> targets;
-  for (size_t index = 0; index < sizes.size(); ++index) targets.push_back(binaries[index].assign(sizes[index], '\0').data());
-  const uint64_t size = targets.size() * sizeof(char*);
-  return cl.clGetProgramInfo(program, kProgramBinaries, size, reinterpret_cast<char*>(targets.data()), nullptr) == CL_SUCCESS ? binaries[place] : "";
-}
-
 std::string build_options(const Table& cl, Handle program, Handle device) {
   uint64_t size = 0;
   if (cl.clGetProgramBuildInfo(program, device, kBuildOptions, 0, nullptr, &size) != CL_SUCCESS) return "";
@@ -103,7 +90,7 @@ std::string build_options(const Table& cl, Handle program, Handle device) {
 // NVIDIA's driver has no query for registers, so we keep what is needed to build the program again.
 Id note_program(const Table& cl, ThreadLog& log, Handle kernel, Handle device, Id device_name) {
   const auto program = query<Handle>(cl.clGetKernelInfo, kernel, kKernelProgram);
-  const std::string ptx = binary_of(cl, program, device), options = build_options(cl, program, device);
+  const std::string ptx = binary_of(cl, program, device).bytes, options = build_options(cl, program, device);
   if (ptx.empty()) return 0;
   const std::hash<std::string> hash;
   return once(known->programs, {device_name, hash(ptx) * 31 + hash(options)}, [&] {
@@ -129,6 +116,7 @@ Facts examine_kernel(const Table& cl, ThreadLog& log, Handle kernel, Handle hand
   if (!device.architecture) return facts;
   facts[kArchitecture] = device.architecture;
   facts[kLargestGroup] = kernel_number(cl.clGetKernelWorkGroupInfo, kernel, handle, kKernelWorkGroupSize);
+  facts[kPrivateMemory] = kernel_number(cl.clGetKernelWorkGroupInfo, kernel, handle, kKernelPrivateMemSize);
   if (device.compiles_ptx) facts[kProgram] = note_program(cl, log, kernel, handle, device.name);
   if (device.amd_info) {
     facts[kRegisters] = kernel_number(device.amd_info, kernel, handle, kAmdRegisters);

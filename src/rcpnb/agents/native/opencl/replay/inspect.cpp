@@ -30,18 +30,8 @@ Reply ask_driver(const Table& cl, const Request& request) {
 }
 
 Reply binary(const Table& cl, Handle program, Handle device) {
-  constexpr uint32_t kDevices = 0x1163, kBinarySizes = 0x1165, kBinaries = 0x1166;
-  const auto devices = query_list<Handle>(cl.clGetProgramInfo, program, kDevices);
-  const auto sizes = query_list<uint64_t>(cl.clGetProgramInfo, program, kBinarySizes);
-  const auto place = static_cast<size_t>(std::find(devices.begin(), devices.end(), device) - devices.begin());
-  if (place >= sizes.size()) return {CL_INVALID_VALUE, {}};
-  // Not every driver skips a null entry.
-  std::vector<std::string> binaries(sizes.size());
-  std::vector<char*> pointers;
-  for (size_t index = 0; index < sizes.size(); ++index) pointers.push_back(binaries[index].assign(sizes[index], '\0').data());
-  const int32_t status =
-      cl.clGetProgramInfo(program, kBinaries, pointers.size() * sizeof(char*), reinterpret_cast<char*>(pointers.data()), nullptr);
-  return {status, std::move(binaries[place])};
+  auto [status, bytes] = binary_of(cl, program, device);
+  return {status, std::move(bytes)};
 }
 
 Reply peek(uint64_t address, uint64_t size) {
