@@ -185,6 +185,18 @@ def test_a_rectangular_copy_whose_range_was_not_kept_has_no_size(opened):
     assert profiler_files.values(p.transfers["bytes"]) == [4096, 8, None]
 
 
+def test_any_name_of_a_call_is_written_as_one_word(tmp_path):
+    calls = {"name": ["", "a-b"], "status": "-9999", "api": "opencl", "start_ns": [1, 3], "end_ns": [2, 4]}
+    again = reopened(rcpnb.Profile(Trace(calls=pd.DataFrame(calls))), tmp_path / "p.atp")
+    assert again.calls["name"].tolist() == ["unknown", "a_b"]
+
+
+def test_registers_past_any_device_are_unknown(opened):
+    files = seeds.launch()
+    files["rcpnb-launch.json"] = files["rcpnb-launch.json"].replace('"registers": 32', '"registers": Infinity')
+    assert opened("launch", files).occupancy[["registers", "occupancy_pct"]].isna().all(axis=None)
+
+
 def test_a_counter_may_be_named_row(opened, tmp_path):
     p = opened("rocprof", {"a.csv": profiler_files.ROCPROF.replace("FETCH_SIZE", "row").encode()})
     assert reopened(p, tmp_path / "p.rcpnb").counters["row (counter)"].tolist() == [2.5, 1024]

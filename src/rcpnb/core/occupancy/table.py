@@ -97,5 +97,6 @@ def _explain(notes: Any, rows: Any, reason: str) -> None:
 
 
 def _numbers(column: "pd.Series[Any]") -> NDArray[np.int64]:
-    """-1 stands for unknown."""
-    return np.array(np.nan_to_num(column.to_numpy(float, na_value=np.nan), nan=-1), np.int64)
+    """-1 stands for unknown, and for what no kernel could ask for."""
+    values = column.to_numpy(float, na_value=np.nan)
+    return np.where((values >= 0) & (values < 2**31), values, -1).astype(np.int64)

@@ -33,7 +33,7 @@ def call_lines(trace: Trace, rows: Positions) -> pa.Array:
     parts = []
     for own in groups(names.codes):
         name = function_token(names[own[0]])
-        status = labels([*map(function_token, statuses.categories), _NO_RESULT], statuses.codes[own])
+        status = labels([*map(_status_token, statuses.categories), _NO_RESULT], statuses.codes[own])
         function = api("hsa" if name.startswith("hsa_") else "opencl").by_name.get(name)
         if arguments is None or function is None:
             parts.append((own, joined(status, f" = {name} (  )\n")))
@@ -57,7 +57,11 @@ def call_lines(trace: Trace, rows: Positions) -> pa.Array:
 
 
 def function_token(name: Any) -> str:
-    return "unknown" if pd.isna(name) else re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+    return "unknown" if pd.isna(name) or not name else re.sub(r"\W", "_", name, flags=re.ASCII)
+
+
+def _status_token(status: str) -> str:
+    return status if re.fullmatch("-[0-9]+", status) else function_token(status)
 
 
 def _result(function: Function, packed: PackedCalls, status: pa.Array) -> pa.Array:
