@@ -251,7 +251,7 @@ def test_a_thread_that_was_inside_a_call_at_the_end_is_recorded_in_the_next_prof
         waiting.result()
         with rcpnb.profile() as later:
             thread.submit(mark).result()
-            cupy.cuda.Device().synchronize()
+            cupy.zeros(1)
 
     assert shown(p).calls["end_ns"].isna().sum() == 1
     assert (shown(later).markers["name"].tolist(), later.info["warnings"]) == (["later"], [])
