@@ -49,10 +49,10 @@ def with_field(files, stream, dtype, **values):
     return files | {name: bytes(content)}
 
 
-def with_notes(files, **values):
+def with_notes(files, key=999, **values):
     for name, value in values.items():
         data = value.encode() if isinstance(value, str) else value.to_bytes(8, "little")
-        note = layout.NOTE_HEADER.pack(999, len(name), isinstance(value, int), len(data)) + name.encode() + data
+        note = layout.NOTE_HEADER.pack(key, len(name), isinstance(value, int), len(data)) + name.encode() + data
         files = files | {named(files, "notes"): files[named(files, "notes")] + note}
     return files
 
@@ -83,9 +83,17 @@ def test_a_call_of_no_known_function_has_no_arguments(opened, recording, damage)
     assert p.arguments(0) == {}
 
 
-def test_a_call_that_ends_before_it_begins_has_no_duration(opened, recording):
-    p = opened("records", with_field(recording, "calls", layout.CALL, end_ns=-1))
+@pytest.mark.parametrize("damage", [{"end_ns": -1}, {"start_ns": -(2**63)}])
+def test_a_call_with_impossible_times_has_no_duration(opened, recording, damage):
+    p = opened("records", with_field(recording, "calls", layout.CALL, **damage))
     assert p.calls["duration_ns"].isna().tolist()[:2] == [True, False]
+
+
+def test_a_files_name_that_holds_a_nul_is_not_looked_up(opened, recording):
+    files = with_notes(with_notes(recording, text="a\0.py"), 998, **{"is": "site", "0": 999 << layout.INDEX_BITS})
+    files = with_field(with_field(files, "calls", layout.CALL, file=999), "extras", layout.EXTRA, site=998)
+    p = opened("records", files)
+    assert p.calls["file"][0] == p.calls["site_module"].dropna().item() == "a\0.py"
 
 
 @pytest.mark.parametrize("status", [2**40, 0x7F, 100])
@@ -180,9 +188,20 @@ def test_extreme_values_are_written_so_that_they_read_back(tmp_path):
     assert reopened(launched, tmp_path / "p.csv").kernels[["local_x", "tid", "duration_ns"]].isna().all(axis=None)
 
 
-def test_a_rectangular_copy_whose_range_was_not_kept_has_no_size(opened):
-    p = opened("atp", {"a.atp": atp.HSA.replace("range=[{2,3,4}]", "range=0x7f00").encode()})
-    assert profiler_files.values(p.transfers["bytes"]) == [4096, 8, None]
+def test_a_copy_whose_size_is_impossible_or_was_not_kept_has_none(opened):
+    text = atp.HSA.replace("range=[{2,3,4}]", "range=0x7f00").replace("size=4096", f"size={2**63}")
+    assert profiler_files.values(opened("atp", {"a.atp": text.encode()}).transfers["bytes"]) == [None, 8, None]
+
+
+def test_a_call_site_past_any_files_length_is_written_without_its_line(opened, tmp_path):
+    p = opened("atp", {"a.atp": atp.OPENCL.encode()})
+    p.calls["site_line"] += 10**9
+    assert reopened(p, tmp_path / "p.atp").calls["site_line"].isna().all()
+
+
+def test_a_kernel_without_a_name_is_written_as_unknown(opened, tmp_path):
+    p = opened("typed", {"parameters": b"DeviceName=gfx900\nWorkGroupSize=64\nUsedVGPRs=8\nUsedSGPRs=8\nUsedLDS=0"})
+    assert reopened(p, tmp_path / "p.occupancy").kernels["name"].tolist() == ["<UnknownKernelName>"]
 
 
 def test_any_name_of_a_call_is_written_as_one_word(tmp_path):

@@ -50,6 +50,8 @@ def restore_cells(folder: Path) -> Callable[[str], str]:
 
 
 def _keep(trace: Trace, path: str, name: str) -> None:
+    if "\0" in path:  # the recording is damaged
+        return
     linecache.checkcache(path)
     if 0 < len(text := "".join(linecache.getlines(path))) <= _LARGEST_SOURCE:
         trace.sources[name] = text

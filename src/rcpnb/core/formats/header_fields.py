@@ -1,9 +1,10 @@
-"""What the headers of rcprof's traces, counter files and occupancy files have in common."""
+"""What rcprof's traces, counter files and occupancy files have in common."""
 
 import re
 
 #: The last version of rcprof, whose files ours follow.
 PROFILER_VERSION = "5.6.0"
+UNKNOWN_KERNEL = "<UnknownKernelName>"
 #: The column of ``devices`` for each ``Device <name> <field>`` key.
 DEVICE_FIELDS = {
     "Platform Vendor": "platform_vendor",

@@ -9,7 +9,7 @@ import pandas as pd
 from rcpnb.core import tables
 from rcpnb.core.formats import comment_header
 from rcpnb.core.formats.assembly import assemble, flat
-from rcpnb.core.formats.header_fields import PROFILER_VERSION
+from rcpnb.core.formats.header_fields import PROFILER_VERSION, UNKNOWN_KERNEL
 from rcpnb.core.formats.sheets.layout import Layout
 from rcpnb.core.formats.sheets.sheet import MAX_SMALL, Sheet
 from rcpnb.core.formats.sheets.writing import check_separator, integer_cells, text_cells, write_sheet
@@ -80,6 +80,7 @@ def read(path: Path) -> Trace:
 def write(trace: Trace, path: Path, *, separator: str = ",") -> None:
     check_separator(separator)
     rows = rcprof_rows(trace)
+    rows["KernelName"] = rows["KernelName"].astype("string").fillna(UNKNOWN_KERNEL)
     rows = rows.iloc[np.argsort(rows["ThreadID"].factorize()[0], kind="stable")]
     apis = set(trace.kernels["api"].dropna())
     if apis == {"hsa"}:

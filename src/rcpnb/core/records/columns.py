@@ -73,8 +73,8 @@ class Strings:
 
 
 def spans(start: NDArray[np.int64], end: NDArray[np.int64]) -> dict[str, Any]:
-    """Host times as columns. An end of 0 had not come, and no other end before the start can be right."""
-    unended = (end == 0) | (end < start)
+    """Host times as columns. An end of 0 had not come; times that are negative or backwards are damage."""
+    unended = (end < start) | (end <= 0) | (start < 0)
     return {
         "start_ns": tables.integers(start),
         "end_ns": tables.integers(end, unended),

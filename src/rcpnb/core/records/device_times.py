@@ -50,6 +50,9 @@ def host_times(
     shift = np.maximum(-too_late, called_ns - start)
     start += shift
     end += shift
+    if (wrapped := ~untimed & ((start < 0) | (end < start))).any():
+        outcome[wrapped] = _BAD_TIME
+        untimed, no_queued, no_submit = untimed | wrapped, no_queued | wrapped, no_submit | wrapped
     np.clip(queued, called_ns, start, out=queued)
     np.clip(submit, queued, start, out=submit)
     return {

@@ -56,7 +56,7 @@ def _look_up(frames: set[Frame]) -> dict[Frame, list[Place]]:
         offsets[frame.module, frame.modified_ns].add(frame.offset)
     known: dict[Frame, list[Place]] = {}
     for (module, modified_ns), own in offsets.items():
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # a damaged name may hold a NUL
             if Path(module).stat().st_mtime_ns == modified_ns:  # a rebuilt file would give wrong lines
                 known |= {Frame(module, at, modified_ns): found for at, found in places(Path(module), own).items()}
     return known

@@ -16,12 +16,12 @@ from rcpnb.core.formats.atp.hardware import CPU_DEVICE, device_token, queue_ids
 from rcpnb.core.formats.atp.header import records
 from rcpnb.core.formats.atp.hsa_commands import UNKNOWN_DEVICE, UNKNOWN_PACKET
 from rcpnb.core.formats.atp.opencl_commands import SIZED
+from rcpnb.core.formats.header_fields import UNKNOWN_KERNEL
 from rcpnb.core.tables import COMMAND_TABLES
 from rcpnb.core.text_calls import number
 from rcpnb.core.trace import Trace
 
 _TIME = 21
-_UNKNOWN_KERNEL = "<UnknownKernelName>"
 
 
 def stamp_endings(trace: Trace) -> pa.Array:
@@ -45,7 +45,7 @@ def packet_lines(trace: Trace) -> pa.Array:
     if len(kernels):
         handles = kernels["kernel_handle"] if "kernel_handle" in kernels else pd.Series(0, kernels.index)
         start = joined(
-            padded(_names(kernels["name"], _UNKNOWN_KERNEL), 50),
+            padded(_names(kernels["name"], UNKNOWN_KERNEL), 50),
             padded(hexadecimal(handles.to_numpy(np.uint64, na_value=0), "0x0"), 21),
             *(decimal(kernels[time], _TIME) for time in ("start_ns", "end_ns")),
             _agents(trace, kernels, with_packets),
@@ -94,7 +94,7 @@ def _opencl_fields(trace: Trace, kind: str, table: pd.DataFrame) -> pa.Array:
     times = (decimal(table[name], _TIME) for name in ("queued_ns", "submit_ns", "start_ns", "end_ns"))
     fields = [labels(types, codes), *times, labels(places, queue_codes)]
     if kind == "kernels":
-        fields += [_second_arguments(trace, call), _names(table["name"], _UNKNOWN_KERNEL), "  ", _work_sizes(table)]
+        fields += [_second_arguments(trace, call), _names(table["name"], UNKNOWN_KERNEL), "  ", _work_sizes(table)]
     elif kind == "transfers":
         sized = np.zeros(len(table), bool)
         sized[rows_named(pd.Categorical(commands)[codes], SIZED)] = True

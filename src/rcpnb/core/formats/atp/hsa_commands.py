@@ -103,7 +103,8 @@ def _agent(fields: dict[str, Entries], side: str) -> tuple[pd.Categorical, pd.ar
 
 def _copy(lines: Entries) -> dict[str, Any]:
     fields = lines.matched(_COPY, "a copy with two agents and a size")
-    columns: dict[str, Any] = {"bytes": fields["x"].optional("a size")}
+    sizes = fields["x"].words("a size").view(np.int64)
+    columns: dict[str, Any] = {"bytes": tables.integers(sizes, sizes < 0)}
     for side in ("source", "destination"):
         columns[f"{side}_agent"], columns[f"{side}_handle"] = _agent(fields, side)
     return columns

@@ -50,7 +50,8 @@ def read_sites(sections: Sections, calls: Calls) -> dict[str, Any]:
 def site_line(site: dict[str, Any]) -> str:
     if site.keys() & {"site_symbol", "site_file", "site_line"}:
         file = escaped(site["site_file"]) if "site_file" in site else ""
-        return f"{site['name']}\t{escaped(site.get('site_symbol', _NO_SYMBOL))}\t{site.get('site_line', 0)}\t{file}"
+        line = site["site_line"] if site.get("site_line", 0) in range(1, 10**9) else 0
+        return f"{site['name']}\t{escaped(site.get('site_symbol', _NO_SYMBOL))}\t{line}\t{file}"
     return f"{site['name']}\t{site['site_address']:#x}+0x0" if "site_address" in site else str(site["name"])
 
 
