@@ -237,6 +237,8 @@ def test_a_thread_that_was_inside_a_call_at_the_end_is_recorded_in_the_next_prof
     import cupyx
 
     flag, wait_for = cupyx.zeros_pinned(1, "i"), kernel("wait_for")
+    release = threading.Timer(20, flag.fill, [1])
+    release.start()
 
     def mark():
         with rcpnb.marker("later"):
@@ -248,6 +250,7 @@ def test_a_thread_that_was_inside_a_call_at_the_end_is_recorded_in_the_next_prof
             waiting = thread.submit(cupy.cuda.Device().synchronize)
             time.sleep(0.5)
         flag[0] = 1
+        release.cancel()
         waiting.result()
         with rcpnb.profile() as later:
             thread.submit(mark).result()
