@@ -91,9 +91,9 @@ def test_a_call_with_impossible_times_has_no_duration(opened, recording, damage)
 
 def test_a_files_name_that_holds_a_nul_is_not_looked_up(opened, recording):
     files = with_notes(with_notes(recording, text="a\0.py"), 998, **{"is": "site", "0": 999 << layout.INDEX_BITS})
-    files = with_field(with_field(files, "calls", layout.CALL, file=999), "extras", layout.EXTRA, site=998)
+    files = with_field(with_field(files, "calls", layout.CALL, file=999), "extras", layout.EXTRA, site=998, call=1)
     p = opened("records", files)
-    assert p.calls["file"][0] == p.calls["site_module"].dropna().item() == "a\0.py"
+    assert p.calls["file"][0] == p.calls["site_module"][1] == "a\0.py"
 
 
 @pytest.mark.parametrize("status", [2**40, 0x7F, 100])
@@ -191,6 +191,12 @@ def test_extreme_values_are_written_so_that_they_read_back(tmp_path):
 def test_a_copy_whose_size_is_impossible_or_was_not_kept_has_none(opened):
     text = atp.HSA.replace("range=[{2,3,4}]", "range=0x7f00").replace("size=4096", f"size={2**63}")
     assert profiler_files.values(opened("atp", {"a.atp": text.encode()}).transfers["bytes"]) == [None, 8, None]
+
+
+def test_a_packet_of_no_known_type_is_written_as_invalid(opened, tmp_path):
+    p = opened("atp", {"a.atp": atp.HSA.encode()})
+    p.commands["name"] = p.commands["name"].cat.rename_categories(["/a/b"])
+    assert reopened(p, tmp_path / "p.atp").commands["name"].tolist() == ["INVALID"]
 
 
 def test_a_call_site_past_any_files_length_is_written_without_its_line(opened, tmp_path):

@@ -1,5 +1,6 @@
 """The text of commands: the ends of timestamp lines, and HSA's kernel section."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -45,19 +46,21 @@ def packet_lines(trace: Trace) -> pa.Array:
     if len(kernels):
         handles = kernels["kernel_handle"] if "kernel_handle" in kernels else pd.Series(0, kernels.index)
         start = joined(
-            padded(_names(kernels["name"], UNKNOWN_KERNEL), 50),
+            padded(_kernel_names(kernels["name"]), 50),
             padded(hexadecimal(handles.to_numpy(np.uint64, na_value=0), "0x0"), 21),
             *(decimal(kernels[time], _TIME) for time in ("start_ns", "end_ns")),
             _agents(trace, kernels, with_packets),
         )
         lines.append(joined(start, _packets(kernels, "KERNEL_DISPATCH", _dispatch(kernels))) if with_packets else start)
     if len(others):
-        lines.append(joined(_agents(trace, others, True), _packets(others, _names(others["name"], "INVALID"), "")))
+        names = others["name"].cat
+        types = [name if re.fullmatch("[A-Z_]+", name) else "INVALID" for name in [*names.categories, ""]]
+        lines.append(joined(_agents(trace, others, True), _packets(others, labels(types, names.codes), "")))
     return pa.concat_arrays(lines)
 
 
-def _names(column: "pd.Series[Any]", unknown: str) -> pa.Array:
-    return labels([*(escaped(name, IN_KERNELS) for name in column.cat.categories), escaped(unknown)], column.cat.codes)
+def _kernel_names(column: "pd.Series[Any]") -> pa.Array:
+    return labels([*(escaped(name, IN_KERNELS) for name in column.cat.categories), UNKNOWN_KERNEL], column.cat.codes)
 
 
 def _queues(trace: Trace, table: pd.DataFrame) -> tuple[Any, list[dict[str, Any]]]:
@@ -94,7 +97,7 @@ def _opencl_fields(trace: Trace, kind: str, table: pd.DataFrame) -> pa.Array:
     times = (decimal(table[name], _TIME) for name in ("queued_ns", "submit_ns", "start_ns", "end_ns"))
     fields = [labels(types, codes), *times, labels(places, queue_codes)]
     if kind == "kernels":
-        fields += [_second_arguments(trace, call), _names(table["name"], UNKNOWN_KERNEL), "  ", _work_sizes(table)]
+        fields += [_second_arguments(trace, call), _kernel_names(table["name"]), "  ", _work_sizes(table)]
     elif kind == "transfers":
         sized = np.zeros(len(table), bool)
         sized[rows_named(pd.Categorical(commands)[codes], SIZED)] = True
