@@ -170,6 +170,11 @@ def test_two_events_for_one_row_are_refused(opened, own_json):
         opened("json", {"a.json": json.dumps(own_json).encode()})
 
 
+def test_a_thread_id_past_64_bits_is_unknown(opened):
+    p = opened("json", {"a.json": profiler_files.INTERCEPT.replace('"tid":51', f'"tid":{2**63}', 1).encode()})
+    assert profiler_files.values(p.calls["tid"]) == [None, 51]
+
+
 def test_chrome_json_leaves_out_the_environment(own_json):
     assert "cwd" in own_json["rcpnb"]["info"]
     assert "env" not in own_json["rcpnb"]["info"]

@@ -75,7 +75,7 @@ def argument(spans: pd.DataFrame, name: str) -> "pd.Series[Any]":
 
 
 def whole_numbers(values: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Missing where a value is neither a whole number nor the text of one."""
+    """Missing where a value is neither a whole number of 64 bits nor the text of one."""
     return pd.Series([_whole_number(value) for value in values.tolist()], values.index, tables.INT)
 
 
@@ -93,8 +93,8 @@ def depths(markers: pd.DataFrame) -> list[int]:
 
 
 def _whole_number(value: Any) -> int | None:
-    if value is None or type(value) is int:
-        return value
+    if type(value) is int:
+        return value if value.bit_length() < 64 else None
     match = re.fullmatch(r"(-?[0-9]{1,18})(\.0+)?", str(value)) if isinstance(value, str | Decimal) else None
     return int(match[1]) if match else None
 
