@@ -2,6 +2,7 @@
 
 import io
 import json
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -14,6 +15,7 @@ from fuzz.targets import TARGETS
 from support import atp, profiler_files
 
 import rcpnb
+from rcpnb.agents.counters.nvidia import ptx
 from rcpnb.core.records import layout
 from rcpnb.core.text_values import decode_line
 from rcpnb.core.trace import Trace
@@ -225,6 +227,31 @@ def test_registers_past_any_device_are_unknown(opened):
     files = seeds.launch()
     files["rcpnb-launch.json"] = files["rcpnb-launch.json"].replace('"registers": 32', '"registers": Infinity')
     assert opened("launch", files).occupancy[["registers", "occupancy_pct"]].isna().all(axis=None)
+
+
+def test_a_launch_whose_duration_is_infinite_is_refused(opened):
+    files = seeds.launch()
+    files["rcpnb-launch.json"] = files["rcpnb-launch.json"].replace("1000", "Infinity")
+    with pytest.raises(rcpnb.RcpnbError, match="is a damaged launch"):
+        opened("launch", files)
+
+
+def test_a_launch_is_not_unpacked_past_the_sizes_that_it_states(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "k.launch", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in (seeds.launch() | {"binary": bytes(32 << 20)}).items():
+            archive.writestr(name, content)
+        archive.getinfo("binary").file_size = 8
+    tracemalloc.start()
+    with pytest.raises(rcpnb.RcpnbError, match="is a damaged launch"):
+        rcpnb.load(path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8 << 20
+
+
+def test_odd_ptx():
+    text = seeds.PTX.replace("64, 1, 1", "64, ") + "\n" * LONG
+    assert ptx.for_cuda(text.encode(), "add", [64, 16, 0]).required_local_size == (64,)
 
 
 def test_a_counter_may_be_named_row(opened, tmp_path):

@@ -1,6 +1,7 @@
 """One captured launch as a file: a zip archive of a manifest and the capture's parts. It reads as a profile."""
 
 import json
+import lzma
 import zipfile
 import zlib
 from pathlib import Path
@@ -19,6 +20,7 @@ _MANIFEST = "rcpnb-launch.json"
 _USAGE = ["architecture", "work_group_size", "registers", "scalar_registers", "local_memory_bytes", "wave_size", "note"]
 # We do not compress, but whoever passes the file on may.
 _MOST_GROWTH_BYTES = 1 << 30
+_UNPACKING_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
 def looks_like(head: bytes) -> bool:
@@ -42,14 +44,13 @@ def read(path: Path) -> Trace:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > path.stat().st_size + _MOST_GROWTH_BYTES:
                 raise FileError(f"{path} would grow by over 1 GiB when unpacked. Give the file as rcpnb saved it.")
-            manifest = json.loads(archive.read(_MANIFEST))
-            if (version := manifest["version"]) > FORMAT_VERSION:
-                raise FileError(
-                    f"{path} has format {version}, and this rcpnb reads up to {FORMAT_VERSION}. Upgrade rcpnb."
-                )
-            parts = {name: archive.read(name) for name in archive.namelist() if name != _MANIFEST}
+            # Without a size, reading goes by the packed data, whatever the directory says.
+            parts = {member.filename: archive.open(member).read(member.file_size) for member in archive.infolist()}
+        manifest = json.loads(parts.pop(_MANIFEST))
+        if (version := manifest["version"]) > FORMAT_VERSION:
+            raise FileError(f"{path} has format {version}, and this rcpnb reads up to {FORMAT_VERSION}. Upgrade rcpnb.")
         return _trace(Capture.from_parts(parts), manifest, parts)
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError) as error:
+    except (*_UNPACKING_ERRORS, KeyError, OverflowError, TypeError, ValueError) as error:
         raise FileError(f"{path} is a damaged launch ({error}). Copy or save it again.") from error
 
 
@@ -58,7 +59,7 @@ def _trace(capture: Capture, manifest: dict[str, Any], parts: dict[str, bytes]) 
         "name": capture.name,
         "device": capture.device,
         "api": capture.api,
-        "duration_ns": manifest["duration_ns"],
+        "duration_ns": manifest["duration_ns"] and int(manifest["duration_ns"]),
     }
     for kind, sizes in [("global", capture.global_size), ("local", capture.local_size)]:
         kernel |= {f"{kind}_{axis}": size for axis, size in zip("xyz", (*sizes, 1, 1), strict=False)} if sizes else {}

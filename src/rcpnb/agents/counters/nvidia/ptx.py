@@ -13,9 +13,9 @@ ENVIRONMENT = "rcpnb_environment"
 _KNOWN_REGISTERS = 10
 
 _ENTRY = re.compile(r"^[ \t]*(?:\.(?:visible|weak)\s+)?\.entry\s+([\w$]+)\s*\(([^)]*)\)([^{;]*)[{;]", re.MULTILINE)
-_POINTER_MARK = re.compile(r"\.ptr\s*(?:\.(global|shared|const|local))?\s*(?:\.align\s+(\d+))?")
-_PARAMETER = re.compile(r"\.[a-z](\d+)\s+([\w$]+)(?:\[(\d+)\])?\s*$")
-_ENVIRONMENT_READ = re.compile(r"mov\.[bus]32\s+(%?\w+),\s*%envreg(\d+)\s*;")
+_POINTER_MARK = re.compile(r"\.ptr\s*(?:\.(global|shared|const|local))?\s*(?:\.align\s+([0-9]{1,9}))?")
+_PARAMETER = re.compile(r"\.[a-z]([0-9]{1,9})\s+([\w$]+)(?:\[([0-9]{1,9})\])?\s*$")
+_ENVIRONMENT_READ = re.compile(r"mov\.[bus]32\s+(%?\w+),\s*%envreg([0-9]{1,9})\s*;")
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ def for_cuda(binary: bytes, name: str, argument_sizes: Sequence[int]) -> Kernel:
     for entry in reversed(entries):
         text = text[: entry.start()] + (kept if entry is wanted else "") + text[_body_end(text, entry.end()) :]
 
-    text = re.sub(r",\s*texmode_independent|^\s*\.global\s+\.samplerref[^;]*;", "", text, flags=re.MULTILINE)
+    text = re.sub(r",\s*texmode_independent|^[ \t]*\.global\s+\.samplerref[^;]*;", "", text, flags=re.MULTILINE)
     text = re.sub(r"\.address_size\s+\d+", lambda line: "\n".join([line[0], *declarations]), text, count=1)
-    required = re.search(r"\.reqntid\s+([\d, ]+)", wanted[3])
+    required = re.search(r"\.reqntid\s+([0-9]{1,9}(?: *, *[0-9]{1,9})*)", wanted[3])
     sizes = tuple(map(int, required[1].split(","))) if required else None
     return Kernel(_ENVIRONMENT_READ.sub(_read_environment, text), parameters, sizes)
 
