@@ -1,7 +1,8 @@
 """Every version opens these profiles, which the first one wrote. Never write them anew.
 
-format-1.rcpnb is of a Python block. format-1-others.zip has an MPI job, that job by way of an .atp, a CUDA and an HSA
-program, what they meant at the time, and the parameters of each function, since arguments are saved by position.
+format-1.rcpnb is of a Python block, and format-1.launch is its capture. format-1-others.zip has an MPI job, that job
+by way of an .atp, a CUDA and an HSA program, what they meant at the time, and the parameters of each function, since
+arguments are saved by position.
 """
 
 import hashlib
@@ -106,3 +107,11 @@ def test_what_is_saved_today_has_the_same_columns(bench, others, tmp_path):
     today = columns(tmp_path / "opencl.rcpnb") | columns(tmp_path / "cuda.rcpnb")
     lacking = (columns(SAVED) | columns(others / "cuda.rcpnb")) - today
     assert {each[1] for each in lacking} == {"task_clock_ns", "description"}  # these come with counters
+
+
+@pytest.mark.usefixtures("context")
+def test_a_saved_launch_still_runs():
+    launch = rcpnb.load(SAVED.with_suffix(".launch")).dispatch()
+
+    assert (launch.name, launch.global_size, launch.local_size) == ("add", (256,), (64,))
+    assert launch.run(repeats=1)["outputs_match"]

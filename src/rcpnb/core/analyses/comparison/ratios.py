@@ -9,7 +9,7 @@ import numpy as np
 from rcpnb.core.analyses.comparison.runs import Floats, Launches, Run
 
 #: How far two runs of one program lie apart, in logarithms, when each is steady within itself.
-CPU_DRIFT, GPU_DRIFT = 0.17, 0.03
+CPU_DRIFT, GPU_DRIFT = 0.185, 0.03
 #: Kernels bound by throughput or memory have been seen to drift this far on a virtual machine.
 _WORST_CPU_DRIFT = 0.42
 #: Runs whose drivers' handovers differ by more did not have the same machine.

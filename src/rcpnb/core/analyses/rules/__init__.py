@@ -6,12 +6,10 @@ A rule is a function from ``Evidence`` to frames made by ``found``. To add one, 
 import os
 import warnings
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
 from weakref import WeakSet
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from rcpnb.core import tables
 from rcpnb.core.analyses.rules import copies, hardware, kernel_fit, pacing, preparation, references, usage, waiting
@@ -76,11 +74,11 @@ def findings(trace: Trace, rules: Collection[str] | None = None) -> pd.DataFrame
 
     Where nobody has chosen rules, all run, and what is harmless in a Python program is left out.
     """
-    return _as_table(_found(trace, rules))
+    return _as_table(*_found(trace, rules))
 
 
-def _found(trace: Trace, rules: Collection[str] | None) -> pd.DataFrame:
-    """Messages are long and much repeated, so here they are still categories."""
+def _found(trace: Trace, rules: Collection[str] | None) -> tuple[pd.DataFrame, "pd.Series[str]"]:
+    """Messages are long and much repeated, so here they are still places in the texts that come second."""
     sifted = HABIT_RULES if rules is None and "rules" not in trace.info else ()
     if rules is None:
         rules = trace.info.get("rules", RULES)
@@ -97,22 +95,19 @@ def _found(trace: Trace, rules: Collection[str] | None) -> pd.DataFrame:
         if len(part := as_habits(evidence, every) if name in sifted else every)
     ]
     if not parts:
-        return tables.conform("findings")
-    messages = union_categoricals([_as_names(part.pop("message")) for part in parts])
+        return tables.conform("findings").astype({"message": int}), pd.Series(dtype="string")
+    texts: list[pd.Series[str]] = []
+    for part in parts:
+        worded = part["message"].astype("category").cat
+        part["message"] = worded.codes.to_numpy(np.intp) + sum(map(len, texts))
+        texts.append(pd.Series(worded.categories, dtype="string"))
     frame = pd.concat(parts, ignore_index=True)
     places = evidence.places(frame["call"].to_numpy(np.intp, na_value=-1))
-    return frame.assign(message=messages, **places).astype({"file": "category"})
+    return frame.assign(**places).astype({"file": "category"}), pd.concat(texts)
 
 
-def _as_names(texts: "pd.Series[str]") -> Any:
-    names: Any = pd.Categorical(texts)
-    return names.rename_categories(names.categories.astype("string"))
-
-
-def _as_table(found: pd.DataFrame) -> pd.DataFrame:
-    messages = found["message"].astype("category").cat
-    spelled = messages.categories.array.take(messages.codes.to_numpy(np.intp))  # astype would make an object of each
-    return tables.conform("findings", found.assign(message=spelled))
+def _as_table(found: pd.DataFrame, texts: "pd.Series[str]") -> pd.DataFrame:
+    return tables.conform("findings", found.assign(message=texts.array.take(found["message"].to_numpy())))
 
 
 def rcprof_findings(trace: Trace, rules: Collection[str] | None = None) -> pd.DataFrame:
@@ -129,7 +124,8 @@ def has_findings(trace: Trace) -> bool:
 def ensure_findings(trace: Trace) -> pd.DataFrame:
     """``trace.findings``, dearest first, which is filled when it is first asked for."""
     if not has_findings(trace):
-        trace.findings = _as_table(ranked(_found(trace, None)))
+        found, texts = _found(trace, None)
+        trace.findings = _as_table(ranked(found), texts)
         _checked.add(trace)
     return trace.findings
 
