@@ -50,6 +50,7 @@ def test_a_helper_that_fails_in_a_replay_leaves_one_plain_run(bench, counter, fa
 
 
 def test_an_interrupt_leaves_right_buffers_and_the_cost_was_stated(bench, capsys):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     said = []
 
     def interrupt_once_told():

@@ -184,9 +184,11 @@ def test_profiled_cells_leave_no_open_or_mapped_file_behind(kernel):
     def holdings_after(*cells):
         for cell in cells:
             kernel.run(f"%%gpuprof p {cell}")
-        return kernel.evaluate("(me.num_fds(), me.children(), [x for x in me.memory_maps() if 'rcpnb-rec' in x.path])")
+        # The kernel's other threads open files for a moment.
+        files = "min(time.sleep(0.02) or me.num_fds() for _ in range(25))"
+        return kernel.evaluate(f"({files}, me.children(), [x for x in me.memory_maps() if 'rcpnb-rec' in x.path])")
 
-    kernel.run("import psutil\nme = psutil.Process()")
+    kernel.run("import psutil, time\nme = psutil.Process()")
     before = holdings_after(f"\n{LAUNCH}")
 
     after = holdings_after(f"\n{LAUNCH}\n1 / 0", f"--counters task_clock_ns\n{LAUNCH}", f"\n{LAUNCH}")
