@@ -98,9 +98,9 @@ def _found(trace: Trace, rules: Collection[str] | None) -> tuple[pd.DataFrame, "
         return tables.conform("findings").astype({"message": int}), pd.Series(dtype="string")
     texts: list[pd.Series[str]] = []
     for part in parts:
-        worded = part["message"].astype("category").cat
-        part["message"] = worded.codes.to_numpy(np.intp) + sum(map(len, texts))
-        texts.append(pd.Series(worded.categories, dtype="string"))
+        codes, distinct = part["message"].array.factorize()
+        part["message"] = codes + sum(map(len, texts))
+        texts.append(pd.Series(distinct).astype("string"))
     frame = pd.concat(parts, ignore_index=True)
     places = evidence.places(frame["call"].to_numpy(np.intp, na_value=-1))
     return frame.assign(**places).astype({"file": "category"}), pd.concat(texts)

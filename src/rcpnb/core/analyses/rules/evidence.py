@@ -237,7 +237,9 @@ def numbers(column: "pd.Series[Any]", rows: Rows) -> NDArray[np.int64]:
 
 def found(calls: Any, severity: str, message: Any, cost_ns: Any = None) -> pd.DataFrame:
     """Findings at rows of ``calls``. What differs between repeats ends the message, in brackets."""
-    columns = {"call": (calls, "Int64"), "message": (message, "category"), "cost_ns": (cost_ns, "Int64")}
+    # Messages that come spelled out are all different, and making categories of many is slow.
+    wording = "string" if isinstance(getattr(message, "dtype", None), pd.StringDtype) else "category"
+    columns = {"call": (calls, "Int64"), "message": (message, wording), "cost_ns": (cost_ns, "Int64")}
     index = pd.RangeIndex(len(calls))
     typed = {name: pd.Series(getattr(data, "array", data), index, kind) for name, (data, kind) in columns.items()}
     tallies = {"count": integers(np.ones(len(calls), np.int64)), "estimated": typed["cost_ns"].notna()}

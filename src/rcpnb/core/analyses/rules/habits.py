@@ -22,7 +22,7 @@ def as_habits(evidence: Evidence, findings: pd.DataFrame) -> pd.DataFrame:
         return findings
     place = np.full(len(evidence.calls), -1, np.int32)
     place[calls[~is_native]] = np.flatnonzero(~is_native)
-    cost_ns, messages = findings["cost_ns"].to_numpy(np.int64, na_value=0), findings["message"].cat.codes.to_numpy()
+    cost_ns, messages = findings["cost_ns"].to_numpy(np.int64, na_value=0), findings["message"].factorize()[0]
     parts = [findings[is_native]]
     for steps in evidence.shared(steps_by_process):
         places = place[steps.rows]
