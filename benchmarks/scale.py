@@ -80,7 +80,9 @@ def measure(program, millions):
     run_s, run_gb, program_gb = in_new_process(record, program, calls, path)
     wall_s = rcpnb.load(path).info["wall_ns"] / 1e9
     size = sum(file.stat().st_size for file in path.glob("*/*"))
-    show(f"{name} from {THREADS} threads: lost", in_new_process(lost, path, calls), "", at_most=0)
+    missing = in_new_process(lost, path, calls)
+    show(f"{name} from {THREADS} threads: lost", missing, "", at_most=0)
+    assert not missing
     show(
         "  from the program's end to saved", run_s - wall_s, "s", baseline=f"it ran {wall_s:.1f} s; {size / 1e6:.0f} MB"
     )

@@ -1,6 +1,6 @@
 """Runs many profiled cells in one Jupyter kernel, and watches what the kernel holds.
 
-Usage: soak.py [cells]. A thousand take some minutes. Exits with 1 if anything but memory grows.
+Usage: soak.py [cells]. A thousand take some minutes. Exits with 1 if a count grows, or memory by 4 KiB a cell.
 """
 
 import ast
@@ -105,7 +105,8 @@ def main(cells=1000):
     for name in ("allocated", "resident"):
         course = ", ".join(f"{each / 2**20:.1f}" for each in held[name][:: max(len(held) // 5, 1)])
         show(f"more {name} memory, for each cell", each_cell[name] / 1024, "KiB", baseline=f"{course} MiB")
-    return int((last[counted] > first[counted]).any())
+    is_leaking = measured >= 1000 and each_cell["allocated"] > 4096  # in a short run, caches are still filling
+    return int((last[counted] > first[counted]).any() or is_leaking)
 
 
 if __name__ == "__main__":

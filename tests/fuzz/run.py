@@ -118,8 +118,9 @@ def fuzz(target, folder, cpu_s, wall_s):
         spent = {"runs": runs, "wall_s": time.monotonic() - began, "cpu_s": time.process_time() - began_cpu}
         (folder / f"spent-{os.getpid()}.json").write_text(json.dumps(spent))
         if spent["cpu_s"] >= cpu_s or spent["wall_s"] >= wall_s:
-            print(target, spent, flush=True)
-            os._exit(0)  # libFuzzer takes any other exit for a crash
+            faults = len(list(folder.glob("faults/*.input")))
+            print(target, spent, f"{faults} faults", flush=True)
+            os._exit(int(faults > 0))  # libFuzzer takes any other exit for a crash
 
     def mutate(bundle, most, seed):
         return mutations.mutate(bundle, random.Random(seed), lambda data: atheris.Mutate(data, len(data) + 16))[:most]
