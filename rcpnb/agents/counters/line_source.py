@@ -2,7 +2,7 @@
 
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
@@ -27,6 +27,12 @@ class KernelCosts:
     sources: dict[str, str] = field(default_factory=dict)
     #: What is missing, and how to get it.
     note: str = ""
+
+
+def line_columns(places: Sequence[tuple[str, int]]) -> dict[str, Any]:
+    """From an instruction's own file and line, followed by those of the calls that it is inlined at."""
+    columns = dict(zip(("file", "line"), places[0], strict=True)) if places else {}
+    return columns | dict(zip(("site_file", "site_line"), places[-1], strict=True)) if places[1:] else columns
 
 
 @dataclass

@@ -32,3 +32,7 @@ def trial_count(trace: Trace, table: str = "kernels") -> int:
 
 def own_count(trace: Trace, table: str) -> int:
     return trace.row_count(table) - trial_count(trace, table)
+
+
+def own_kernel_ns(trace: Trace) -> int:
+    return sum(int(kernels["duration_ns"].sum()) for kernels in own_chunks(trace, "kernels", ["duration_ns"]))

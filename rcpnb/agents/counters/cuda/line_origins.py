@@ -17,6 +17,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from rcpnb.agents.counters.line_source import line_columns
 from rcpnb.agents.subprocesses.client import ChildProcess
 from rcpnb.agents.vendors.nvidia.cubin import Cubin
 from rcpnb.agents.vendors.nvidia.disassembly import add_texts
@@ -52,9 +53,7 @@ class _Origin:
         """Code of a library, such as ``atomicAdd`` or ``tl.sum``, belongs to the user's line that calls it."""
         known = [(file, line) for file, line in place if line]
         mine = [(file, line) for file, line in known if file == self.own_file or not _INSTALLED.search(file.path)]
-        named = [(self.name_of(file), line) for file, line in mine or known[:1]]
-        columns = dict(zip(("file", "line"), named[0], strict=True)) if named else {}
-        return columns | dict(zip(("site_file", "site_line"), named[-1], strict=True)) if named[1:] else columns
+        return line_columns([(self.name_of(file), line) for file, line in mine or known[:1]])
 
     def name_of(self, file: File) -> str:
         if self.file and file == self.own_file:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rcpnb.agents.counters.counter_source import SourceError
+from rcpnb.agents.counters.line_source import line_columns
 from rcpnb.agents.counters.opencl.program import FROM_SOURCE
 from rcpnb.agents.counters.opencl.replay_hazards import INCLUDE
 from rcpnb.core.model.capture import Capture
@@ -38,9 +39,7 @@ def located(capture: Capture, folder: Path) -> Capture:
 
 def place_columns(places: Iterable[tuple[str, int]], files: Mapping[str, str]) -> dict[str, Any]:
     """From an instruction's own file and line, and those of its callers. Code in other files is its caller's."""
-    known = [(name, line) for file, line in places if (name := _own_name(file, files))]
-    columns = dict(zip(("file", "line"), known[0], strict=True)) if known else {}
-    return columns | dict(zip(("site_file", "site_line"), known[-1], strict=True)) if known[1:] else columns
+    return line_columns([(name, line) for file, line in places if (name := _own_name(file, files))])
 
 
 def _own_name(file: str, files: Mapping[str, str]) -> str | None:

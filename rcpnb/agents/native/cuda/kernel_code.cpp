@@ -73,7 +73,7 @@ void reset() {
 
 void forget_after_fork() { known.abandon(); }
 
-void before_launch(const Function& launch, const CallbackData& data) { launching = {Launch(launch, data).kernel, data.symbol, data.correlation}; }
+void before_launch(const Function& launch, const CallbackData& data) { launching = {Launch::kernel_of(launch, data), data.symbol, data.correlation}; }
 
 void on_module(const ModuleData& module) {
   if (!launching.symbol || !module.code) return;

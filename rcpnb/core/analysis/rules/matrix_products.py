@@ -24,7 +24,7 @@ from rcpnb.core.analysis.rules.engine.rule import rule
 from rcpnb.core.analysis.rules.engine.whole_run import on_whole_run
 from rcpnb.core.model.tables import stack
 from rcpnb.core.model.trace import Trace
-from rcpnb.core.model.trials import own_chunks
+from rcpnb.core.model.trials import own_kernel_ns
 from rcpnb.core.util.intervals import spans_of
 
 _PRODUCTS = r"^aten::(mm|addmm|bmm|baddbmm)$"
@@ -159,5 +159,4 @@ def _attention_softmaxes(trace: Trace) -> pd.DataFrame:
 
 
 def _matters(trace: Trace, saved_ns: "pd.Series[Any]") -> bool:
-    kernel_ns = sum(int(chunk["duration_ns"].sum()) for chunk in own_chunks(trace, "kernels", ["duration_ns"]))
-    return bool(saved_ns.sum() > _LEAST_SHARE * kernel_ns)
+    return bool(saved_ns.sum() > _LEAST_SHARE * own_kernel_ns(trace))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rcpnb.core.model.renumbering import compacted
 from rcpnb.core.model.tables import COMMAND_TABLES, is_among
 from rcpnb.core.model.trace import Trace
-from rcpnb.core.model.trials import own_chunks
+from rcpnb.core.model.trials import own_kernel_ns
 from rcpnb.core.storage import time_ranges
 from rcpnb.core.storage.row_lookup import read_rows
 from rcpnb.core.storage.time_ranges import ALL_TIME, chunk_edges, overlapping, starting
@@ -104,7 +104,7 @@ class Run:
 
     @cached_property
     def kernel_ns(self) -> int:
-        return sum(int(kernels["duration_ns"].sum()) for kernels in own_chunks(self.trace, "kernels", ["duration_ns"]))
+        return own_kernel_ns(self.trace)
 
     def calls_at(self, rows: Rows, columns: Sequence[str]) -> dict[str, Any]:
         """Those of the columns that ``calls`` has, at some rows of the run. The row -1 gives missing values."""
