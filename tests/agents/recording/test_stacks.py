@@ -1,6 +1,7 @@
 """Python stacks, from the agent to the tables."""
 
 import ctypes
+import gc
 import json
 import runpy
 import sys
@@ -127,6 +128,7 @@ def test_chunks_saving_and_filtering_keep_each_rows_stack(bench, tmp_path):
 
 
 def test_a_nested_profile_has_only_its_own_stacks(bench):
+    gc.collect()  # or it may release an earlier test's objects in the profile
     with rcpnb.profile() as outer:
         bench.read()
         with rcpnb.profile() as inner:
