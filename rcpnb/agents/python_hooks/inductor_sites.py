@@ -2,6 +2,7 @@
 
 Inductor's comments name nodes of Dynamo's graph, and its line map has one stack trace for each launch. Both may come
 from the disk cache, with another notebook's files and lines. So a trace only finds nodes, by the text of its code.
+Code for a CUDA graph has no line map. There, the printed backward graph gives one line of each trace.
 """
 
 import re
@@ -16,7 +17,8 @@ _CALL = re.compile(
     r"\s+(?:\w+ = )?(?:(?P<kernel>\w+(?=\.run\()|cpp_fused\w*)(?:\.run)?"
     r"|(?:extern_kernels|aten|torch\.ops\.(?P<library>\w+)|\w+(?=\.copy_))\.(?P<operator>\w+)[\w.]*)\("
 )
-_ASSIGNMENT = re.compile(r'^ +(\w+)(?:: ".*?")? = ', re.MULTILINE)
+_KERNEL_CODE = re.compile(r"('''|\"\"\").*?\1", re.DOTALL)
+_NODE_OR_HEADING = re.compile(r'^ +(?:(\w+)(?:: ".*?")? = |#(?:.*?, code: (.*))?)', re.MULTILINE)
 _PRODUCT = re.compile(r"mm|matmul|linear|einsum|conv(?!ert)|attention|attn|dot|transformer")
 _FRAME = re.compile(r'File "(.*)", line (\d+), in (\S+)')
 _OWN_MODULE = re.compile(r"L\['(?:self|fn)'\]")
@@ -46,10 +48,13 @@ def launch_sites(graph: Any, nodes: list[Any]) -> Iterator[Site]:
     by_name, by_trace = {node.name: at for at, node in enumerate(nodes)}, defaultdict(set)
     for at, node in enumerate(nodes):
         if trace := node.meta.get("stack_trace"):
-            by_trace[_FRAME.sub("", trace)].add(at)
+            code = _FRAME.sub("", trace)
+            for key in code, *filter(None, map(str.strip, code.splitlines())):
+                by_trace[key].add(at)
     # In the backward pass, the comments also name that graph's own nodes, and these names may clash.
     own_text = getattr(graph, "inductor_post_grad_graph_str", "") if graph.fx_kwargs.get("is_backward") else ""
-    steps = {name: step for step, name in enumerate(_ASSIGNMENT.findall(own_text or ""))}
+    own_lines = dict(_lines_of_nodes(own_text or ""))
+    steps = {name: step for step, name in enumerate(own_lines)}
 
     products = {
         at for at, node in enumerate(nodes) if _PRODUCT.search(str(getattr(node.target, "__name__", node.target)))
@@ -59,6 +64,8 @@ def launch_sites(graph: Any, nodes: list[Any]) -> Iterator[Site]:
 
     found, anchors = [], {}
     for launch in _launches(graph):
+        if not launch.traces:
+            launch.traces.extend(filter(None, map(own_lines.get, launch.node_names)))
         named = {by_name[name] for name in launch.node_names if name in by_name and name not in steps}
         traced = {at for trace in launch.traces for at in by_trace[trace]}
         is_product = "::" in launch.name and _PRODUCT.search(launch.name)
@@ -89,8 +96,8 @@ def _launches(graph: Any) -> list[_Launch]:
         marks[line].append(_FRAME.sub("", trace or "").partition("Gradient addition node")[0])
     launches: list[_Launch] = []
     names, fused, traces = "", "", []
-    start = max(graph.source_code.rfind("async_compile.wait("), 0)  # the kernels' own code comes before
-    for number, text in enumerate(graph.source_code[start:].split("\n"), graph.source_code.count("\n", 0, start) + 1):
+    wrapper = _KERNEL_CODE.sub(lambda code: "\n" * code[0].count("\n"), graph.source_code)
+    for number, text in enumerate(wrapper.split("\n"), 1):
         traces += marks.get(number, [])
         if comment := _COMMENT.match(text):
             names, fused = comment.groups()
@@ -103,6 +110,16 @@ def _launches(graph: Any) -> list[_Launch]:
         elif text.lstrip().startswith("def "):
             names, fused = "", ""
     return launches
+
+
+def _lines_of_nodes(printed_graph: str) -> Iterator[tuple[str, str]]:
+    """Each node's name, and the user's code from the heading above it."""
+    code = ""
+    for name, heading in _NODE_OR_HEADING.findall(printed_graph):
+        if name:
+            yield name, code
+        else:
+            code = heading.strip()
 
 
 def _frames(node: Any) -> list[tuple[str, str, int]]:

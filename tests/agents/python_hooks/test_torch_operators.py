@@ -226,6 +226,25 @@ torch.compiler.set_stance("fail_on_recompile")"""
     assert set(rows(p, "aten::mm", "phase")) == {"backward"}
 
 
+def test_code_that_was_split_off_for_a_cuda_graph_has_its_layers(profiled):
+    earlier = """\
+from unittest import mock
+from torch._inductor import config, scheduler
+torch.compiler.reset()
+fast = torch.compile(nn.Sequential(Block()))
+with (
+    config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False, "compile_threads": 1}),
+    config.patch(fx_graph_cache=False),
+    mock.patch.object(scheduler.Scheduler, "should_partition", return_value=None),
+):
+    fast(x).sum().backward()"""
+    p = profiled(earlier, "fast(x).sum().backward()")
+    up, down = ("Sequential.0.up", UP), ("Sequential.0.down", DOWN)
+
+    assert rows(p, "aten::addmm", "module", "line") == [up, down]
+    assert rows(p, "aten::mm", "module", "line") == [down, down, up]
+
+
 def test_what_the_compiler_runs_on_made_up_tensors_is_left_out(profiled):
     p = profiled("", "torch.compile(lambda x: x.tan() + 1, backend='aot_eager')(x)")
 
