@@ -37,7 +37,9 @@ def mock_rocm(hsa_environment, tmp_path_factory):
         subprocess.run([*command, f"-Wl,-rpath,{folder}", *flags, "-o", folder / f"lib{name}.so"], check=True)
     hip, roctx = str(folder / "libamdhip64.so"), str(folder / "librocprofiler-sdk-roctx.so")
     libraries = {"HIP_LIBRARY": hip, "HSA_TOOLS_LIB": hip, "ROCTX_LIBRARY": roctx}
-    return hsa_environment() | libraries | {"ROCM_PATH": str(folder), "STAND_IN_SDK": "10000"}
+    (folder / "counter_defs.yaml").touch()
+    places = dict.fromkeys(["ROCM_PATH", "ROCPROFILER_METRICS_PATH"], str(folder))
+    return hsa_environment() | libraries | places | {"STAND_IN_SDK": "10000"}
 
 
 @pytest.fixture(scope="session")

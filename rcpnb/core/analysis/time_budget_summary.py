@@ -16,6 +16,7 @@ from rcpnb.core.analysis.summary import summary_by
 from rcpnb.core.analysis.time_budget import Budget
 from rcpnb.core.apis.call_kinds import Kind, call_kinds, kind_of
 from rcpnb.core.model.excluded_time import REASONS
+from rcpnb.core.model.run_warning import FALSELY_IDLE
 from rcpnb.core.model.tables import COMMAND_TABLES
 from rcpnb.core.model.trials import own_count, trial_count
 from rcpnb.core.util import units
@@ -43,8 +44,9 @@ def bottleneck(budget: Budget) -> str | None:
     subject += " and tuning" * (cause == "compiling" and trial_count(budget.trace) > 0)
     lead = "The bottleneck is" if 2 * own[cause] > total else "No one cause dominates; the largest is"
     share = f"{units.duration(own[cause])}, {_share(budget, cause)}"
-    if cause in ("api_calls", "host") and budget.trace.info.warnings_of("kernels_missing"):
-        return "The bottleneck is not known: the file lacks kernels that were launched, so the device only looks idle."
+    for code, reason in FALSELY_IDLE.items():
+        if cause in ("api_calls", "host") and budget.trace.info.warnings_of(code):
+            return f"The bottleneck is not known: {reason}, so the device may only look idle."
     if cause in ("api_calls", "host") and (untimed := _untimed(budget)):
         return (
             f"The bottleneck is not known: {share}, shows no device work, "
@@ -206,6 +208,8 @@ def _host(budget: Budget) -> str:
 
 
 def _before_calls(budget: Budget) -> str:
+    if not budget.trace.row_count("calls"):
+        return ""
     totals: Counter[str] = Counter()
     for call, length in budget.host_ns_by_next_call().items():
         if call is None:

@@ -21,6 +21,7 @@ Code = Literal[
     "call_limit",
     "children_missing",
     "clock_offset",
+    "copies_missing",
     "kernels_missing",
     "lost_records",
     "pool_not_recorded",
@@ -39,6 +40,7 @@ Code = Literal[
     "counters_missing",
     "kernel_code_missing",
     "kernel_lines_missing",
+    "kernels_serialized",
     "no_such_kernel",
     "not_captured",
     "passes_ambiguous",
@@ -54,6 +56,12 @@ Code = Literal[
     "tables_skipped",
     "truncated_file",
 ]
+#: With these, the gaps between commands are not the program's own.
+FALSELY_IDLE: dict[Code, str] = {
+    "kernels_missing": "the file lacks kernels that were launched",
+    "kernels_serialized": "the profiler ran the kernels one at a time",
+    "copies_missing": "the file lacks the copies",
+}
 
 
 class RunWarning(msgspec.Struct, frozen=True, omit_defaults=True):

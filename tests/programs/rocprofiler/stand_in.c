@@ -146,9 +146,12 @@ int rocprofiler_query_available_agents(int info_version, int (*callback)(int, vo
 }
 
 int rocprofiler_configure_callback_dispatch_counting_service(Word context, void* first, void* a, void* second, void* b) {
+  if (strcmp(getenv("ROCPROFILER_METRICS_PATH"), getenv("ROCM_PATH"))) abort();  // the definitions are not there
   return counting_context = context, choose = first, take = second, !is_configuring;
 }
-int rocprofiler_iterate_agent_supported_counters(Word agent, int (*callback)(Word, Word*, size_t, void*), void* data) { return callback(agent, (Word[]){0, 1, 2, 3}, 4, data); }
+int rocprofiler_iterate_agent_supported_counters(Word agent, int (*callback)(Word, Word*, size_t, void*), void* data) {
+  return getenv("STAND_IN_NEW_GPU") ? 1 : callback(agent, (Word[]){0, 1, 2, 3}, 4, data);
+}
 int rocprofiler_query_counter_info(Word counter, int info_version, const char** info) { return info[1] = counters[counter], 0; }
 int rocprofiler_query_record_counter_id(Word instance, Word* counter) { return *counter = instance / 2, 0; }
 int rocprofiler_destroy_counter_config(Word config) { return 0; }

@@ -23,9 +23,12 @@ _NOT_PREPARED = (
     "A cell or block has AMD's counters only for HIP and HSA on ROCm 7.0 or later, and only if they were asked for "
     "before the GPU was first used. Restart Python with RCPNB_AMD_COUNTERS=1 set, or use --fresh or rcpnb.launch()."
 )
+_UNDEFINED = (
+    "The program's rocprofiler-sdk has no definitions of this GPU's counters. Set ROCPROFILER_METRICS_PATH to the "
+    "folder share/rocprofiler-sdk of a ROCm that supports the GPU, and restart Python."
+)
 _NO_ROOM = (
-    "It does not fit the one pass that a cell or block has. Ask for it first or alone, or use --fresh or "
-    "rcpnb.launch(), which run several passes."
+    "It does not fit the one pass that a cell or block has. Use --fresh or rcpnb.launch(), which run several passes."
 )
 _NO_VALUE = "rocprofiler-sdk gave no value. This happens for a ratio of events that never occurred."
 _DISTURBED = (
@@ -45,17 +48,18 @@ def add_readings(trace: Trace, folder: Path, options: Options) -> None:
     if launches:
         available = {trace.kernels["device"][row]: launch.available for row, launch in launches.items()}
         tool.gpus = [Gpu(0, name, {x: Counter(x, "", "") for x in names}) for name, names in available.items()]
-        trace.warn("counter_caveat", _DISTURBED, subject=_SOURCE)
+        trace.warn("kernels_serialized", _DISTURBED)
     for device in chosen_devices(trace, options, tool):
         own = {row: launches[row].values for row in device.kernels.index if row in launches}
         if not own:
-            device.mark_all_missing(_NOT_PREPARED)
+            device.mark_all_missing(_UNDEFINED if (folder / "amd-undefined").exists() else _NOT_PREPARED)
         else:
             readings = pd.DataFrame.from_dict(own, "index").reindex(device.kernels.index).astype("Float64")
             counted = [x for x in device.names() if set(device.source.terms([source_name(x)])) <= set(readings)]
             # Of the default set, those that do not fit are left out.
             named = {name for group in device.groups for name in group}
-            device.mark_missing([x for x in device.names() if x in counted or x in named], _NO_ROOM)
+            reason = _NO_ROOM + " Or ask for fewer counters." * (len(device.names()) > 1)
+            device.mark_missing([x for x in device.names() if x in counted or x in named], reason)
             device.fill(counted, readings, pd.Series(_NO_VALUE, readings.index, "string"), _SOURCE, 1)
         add_columns(trace, device.columns)
 

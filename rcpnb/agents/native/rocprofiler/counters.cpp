@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
@@ -31,7 +32,7 @@ struct State {
 };
 ProcessState<State> state;
 Handle context = 0;
-std::atomic<bool> is_prepared{false}, is_counting{false};
+std::atomic<bool> is_prepared{false}, is_undefined{false}, is_counting{false};
 
 std::string folder() {
   const auto recording = Recording::current();
@@ -49,6 +50,17 @@ void write(const std::string& line) {
   if (write_at(state->results, state->written, line.data(), line.size())) state->written += line.size();
 }
 
+void note_undefined() {
+  if (const std::string place = folder(); !place.empty()) std::ofstream(place + "/amd-undefined").close();
+}
+
+// The SDK aborts the program if this file is missing, as it is where only the library was copied.
+bool has_definitions(const std::filesystem::path& library) {
+  const char* chosen = std::getenv("ROCPROFILER_METRICS_PATH");
+  const auto place = chosen ? chosen : library.parent_path().parent_path() / "share/rocprofiler-sdk";
+  return access((place / "counter_defs.yaml").c_str(), R_OK) == 0 || access((place / "config.yaml").c_str(), R_OK) == 0;
+}
+
 std::string name_of(Handle counter) {
   CounterInfo info{};
   return sdk.query_counter_info(counter, kCounterInfoVersion, &info) || !info.name ? "" : info.name;
@@ -62,6 +74,7 @@ Handle plan(Handle agent) {
     return 0;
   };
   sdk.iterate_agent_supported_counters(agent, keep, &available);
+  if (available.empty()) return note_undefined(), 0;
   std::string line = "agent " + std::to_string(agent);
   for (const auto& each : available) line += " " + each.first;
   write(line + "\n");
@@ -122,13 +135,16 @@ void take(CountedDispatch counted, const CounterValue* values, size_t count) {
 }  // namespace
 
 // The service changes how the SDK treats every queue, even while it is stopped, so it is taken only on request.
-void prepare() {
+void prepare(const std::string& library) {
   const char* asked = std::getenv("RCPNB_AMD_COUNTERS");
   if (!sdk.configure_callback_dispatch_counting_service || (read_wanted().empty() && !(asked && asked == std::string_view("1")))) return;
+  is_undefined = !has_definitions(library);
+  if (is_undefined) return;
   is_prepared = !sdk.create_context(&context) && !sdk.configure_callback_dispatch_counting_service(context, choose, nullptr, take, nullptr);
 }
 
 void start() {
+  if (is_undefined) note_undefined();
   if (const std::lock_guard lock(state->mutex); is_prepared) {
     state->wanted = read_wanted();
     state->results = folder() + "/amd-" + std::to_string(getpid()) + ".txt";

@@ -1,12 +1,14 @@
 // Has the SDK count during each dispatch, in one pass. agents/counters/amd/in_process.py is the other side.
 #pragma once
 
+#include <string>
+
 #include "recorder/call.h"
 
 namespace rcpnb::rocprofiler::counters {
 
-// As the SDK starts, which is the only time at which it takes a service.
-void prepare();
+// As the SDK starts, which is the only time at which it takes a service. `library` is its path.
+void prepare(const std::string& library);
 void start();
 void stop();
 

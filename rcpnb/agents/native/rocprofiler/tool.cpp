@@ -99,7 +99,7 @@ int initialize(void*, void*) {
     if (listen(context, kDispatches) || listen(context, kCopies) || sdk.start_context(always)) return;
     if (sdk.at_intercept_table_registration(on_table, kHsaTable | kHipTable, nullptr)) return;
     // With counters, the SDK would not see the queues that exist.
-    if (version >= kVersion1 && !hsa::started_late) counters::prepare();
+    if (version >= kVersion1 && !hsa::started_late) counters::prepare(sdk_path());
     is_ready = true;
     attach();
   });

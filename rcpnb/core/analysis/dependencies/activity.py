@@ -14,6 +14,7 @@ from rcpnb.core.analysis.host_time import RUNNING, host_samples
 from rcpnb.core.apis.call_kinds import Kind, failed_calls, has_tag, kind_of
 from rcpnb.core.call_arguments.lookup import SelectedArguments
 from rcpnb.core.errors import RcpnbError
+from rcpnb.core.model.run_warning import FALSELY_IDLE
 from rcpnb.core.model.tables import ROW
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.storage.time_ranges import run_span
@@ -207,8 +208,9 @@ def _check(trace: Trace) -> None:
         raise UnknownDependenciesError("It has no API calls. Record the run with its calls.")
     if trace.info.warnings_of("waits_missing"):
         raise UnknownDependenciesError("Its file lacks the host's waits. Use the budget and the timeline instead.")
-    if trace.info.warnings_of("kernels_missing"):
-        raise UnknownDependenciesError("Its file lacks kernels that were launched. See its warnings.")
+    for code, reason in FALSELY_IDLE.items():
+        if trace.info.warnings_of(code):
+            raise UnknownDependenciesError(f"{reason.capitalize()}. See the profile's warnings.")
     if trace.info.counter_overhead_ns:
         raise UnknownDependenciesError("Its launches were measured one at a time. Record without counters or captures.")
     if lacking := [name for name in trace.info.excluded_apis if kind_of(name) in (Kind.LAUNCH, Kind.COPY, Kind.WAIT)]:

@@ -106,6 +106,15 @@ def test_a_cell_has_the_counters_that_fit_one_pass(cells):
     assert p.counters["dram_read_bytes"].tolist() == [256 * each for each in waves]
     assert p.counters["dram_write_bytes"].isna().all()
     assert "does not fit the one pass" in p.counter_notes.set_index("counter")["reason"]["dram_write_bytes"]
+    with pytest.raises(rcpnb.RcpnbError, match="one at a time"):
+        p.what_if(host=0.5)
+
+
+@pytest.mark.parametrize("variable", ["ROCPROFILER_METRICS_PATH", "STAND_IN_NEW_GPU"])
+def test_an_sdk_without_definitions_for_the_gpu_still_traces(mock_rocm, variable, tmp_path):
+    (p,) = session(tmp_path, mock_rocm | {"RCPNB_AMD_COUNTERS": "1", variable: str(tmp_path)}, {"counters": True})
+    assert p.kernels["duration_ns"].count() == 4
+    assert "no definitions of this GPU's counters" in p.info["warnings"][0]
 
 
 def test_a_launched_program_on_rocm_6_with_the_older_roctx(mock_rocm):
