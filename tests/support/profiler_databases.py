@@ -97,7 +97,7 @@ _NAMES += ["hsa_amd_memory_async_copy", "roctxThreadRangeA", "MEMORY_COPY_HOST_T
 
 def rocpd_4(version):
     """The same run in schema 4.0 or 4.1."""
-    tables, tracks, times = rocpd(), [], []
+    tables, tracks, times = rocpd(), [(0, 1, 1, None, None, None)], [(0, 3150)]
     on_track = ["pid", "tid", "agent_id", "queue_id", "stream_id"]
     for name in ("rocpd_region", "rocpd_kernel_dispatch", "rocpd_memory_copy", "rocpd_memory_allocate"):
         rows = [dict(zip(tables[name][0].split(), row, strict=True)) for row in tables[name][1:]]
@@ -111,7 +111,10 @@ def rocpd_4(version):
     tables["rocpd_info_agent"][0] = tables["rocpd_info_agent"][0].replace(" name", " generic_name")
     tables["rocpd_string"][7] = (7, "epoch")
     tables["rocpd_event"][1] = (1, 3, 1, 0, '{"message": "roctxThreadRangeA"}')
+    tables["rocpd_string"].append((20, "queued"))
+    tables["rocpd_event"][8] = (8, 3, 10, 1, '{"message": "roctxMarkA"}')
     return tables | {
+        "rocpd_sample": ["track_id name_id timestamp_id event_id", (0, 20, 0, 8)],
         "rocpd_metadata": ["tag value", ("schema_version", version)],
         "rocpd_info_category": ["id name", (1, "hip_api"), (2, "hsa_api"), (3, "marker_api")],
         "rocpd_track": [" ".join(["id", *on_track]), *tracks],
@@ -119,12 +122,13 @@ def rocpd_4(version):
     }
 
 
-def rocpd(pid=50):
+def rocpd(pid=50, options=("KERNEL_TRACE", "MEMORY_COPY_TRACE")):
+    variables = {"ROCPROF_COUNTER_COLLECTION": "0"} | {f"ROCPROF_{name}": "1" for name in options}
     return {
         "rocpd_metadata": ["tag value", ("schema_version", "3")],
         "rocpd_string": ["id string", *enumerate(_NAMES, 1)],
         "rocpd_info_node": ["id hostname", (1, "node")],
-        "rocpd_info_process": ["id pid", (1, pid)],
+        "rocpd_info_process": ["id pid environment", (1, pid, json.dumps(variables))],
         "rocpd_info_thread": ["id tid", (1, pid + 1)],
         "rocpd_info_agent": [
             "id type type_index name product_name extdata",
@@ -144,7 +148,10 @@ def rocpd(pid=50):
             (5, None, 3, 3, "{}"),
             (6, None, 4, 4, "{}"),
             (7, None, 9, 9, "{}"),
+            (8, 3, 10, 1, '{"message": "queued"}'),
         ],
+        "rocpd_track": ["id pid tid", (0, 1, 1)],
+        "rocpd_sample": ["track_id timestamp event_id", (0, 3150, 8), (0, 3160, 7)],
         "rocpd_region": [
             f"{_SPAN} name_id",
             (1, 1, 1000, 9000, 1, 7),

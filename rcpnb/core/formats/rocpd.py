@@ -5,6 +5,7 @@ Schema 4 moves an event's thread, device and queue to a table of tracks. Only 4.
 """
 
 import json
+import re
 import shlex
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from rcpnb.core.apis.call_kinds import Kind, call_kinds
 from rcpnb.core.errors import FileError
 from rcpnb.core.file_io.database import Database, opened, table_names
 from rcpnb.core.file_io.file_format import Format
@@ -24,6 +26,7 @@ from rcpnb.core.model.trace import Trace
 
 _MAIN_TABLE = "rocpd_kernel_dispatch"
 _SCHEMAS = ("3", "4")
+_RECORD_ALL = "rocprofv3 --runtime-trace"
 _TRACK = ["pid", "tid", "agent_id", "queue_id", "stream_id"]
 _EDGES = ["start", "end"]
 _SIZES = {"global": "grid_size", "local": "workgroup_size"}
@@ -49,8 +52,26 @@ def read(path: Path) -> Trace:
         parts = [each.frames() for each in processes]
         rows = {name: pd.concat([each[name] for each in parts], ignore_index=True) for name in parts[0]}
         trace = assemble(_joined(rows))
-    warn_if_no_kernels(trace, "rocprofv3 --runtime-trace")
+        options = {option for each in processes for option in each.options()}
+    warn_if_no_kernels(trace, _RECORD_ALL)
+    if options and (trace.row_count("kernels") or trace.row_count("transfers")):
+        _warn_of_options(trace, options)
     return trace
+
+
+def _warn_of_options(trace: Trace, options: set[str]) -> None:
+    """What rocprofv3 was not asked to record, or made wait, looks like an idle device."""
+    is_counted, is_filtered = "COUNTER_COLLECTION" in options, any(x.startswith("KERNEL_FILTER") for x in options)
+    if not ("KERNEL_TRACE" in options or (is_counted and not is_filtered) or trace.info.warnings_of("kernels_missing")):
+        text = f"rocprofv3 was not asked to record every kernel. Record with `{_RECORD_ALL}`."
+        trace.warn("kernels_missing", text, incomplete=True)
+    may_copy = not trace.row_count("calls") or (call_kinds(trace.calls) == Kind.COPY).any()
+    if may_copy and not trace.row_count("transfers") and "MEMORY_COPY_TRACE" not in options:
+        text = f"rocprofv3 was not asked to record copies, so their time looks idle. Record with `{_RECORD_ALL}`."
+        trace.warn("copies_missing", text)
+    if is_counted:
+        text = "With `--pmc`, kernels run one at a time and start later. Take times from a run without it."
+        trace.warn("kernels_serialized", text)
 
 
 class _Process:
@@ -88,17 +109,38 @@ class _Process:
             "gpus": self._agents[self._agents["type"] == "GPU"],
         }
 
+    def options(self) -> list[str]:
+        """rocprofv3 passes each option that is on as a variable. A file of another tool has none."""
+        texts = self._database.read(f"rocpd_info_process{self._suffix}", {}, {"environment": str})["environment"]
+        found = (re.findall(r'"ROCPROF_(\w+)":\s*"(?!0?")', text) for text in texts.dropna())
+        return [name for names in found for name in names]
+
     def _regions(self) -> pd.DataFrame:
-        rows = self._spans("region", "name_id")
-        category = looked_up(self._event(rows, "category_id"), self._categories).astype("string").fillna("")
-        api = category.str.lower().str.extract("^(hip|hsa)_", expand=False)
+        rows = pd.concat([self._spans("region", "name_id"), self._marks()], ignore_index=True)
+        group = self._group(rows)
+        api = group.str.lower().str.extract("^(hip|hsa)_", expand=False)
         # A range has ROCTx's function as its name and its own text as the message, or in later versions the reverse.
         name = looked_up(rows["name_id"], self._strings).astype("string")
+        name = name.mask(name.isna() & (group == "ROCTx"), "roctxMarkA")
         message = self._event(rows[name.str.startswith("roctx")], "extdata").astype(object).map(cache(_message))
         name = message.reindex(rows.index).astype("string").fillna(name)
-        return rows.assign(
-            name=name, api=api, group=category, caller=self._event(rows, "parent_stack_id") + self._first_id
+        caller = self._event(rows, "parent_stack_id") + self._first_id
+        return rows.assign(name=name, api=api, group=group, caller=caller)
+
+    def _marks(self) -> pd.DataFrame:
+        """ROCTx's marks are among the samples. In schema 3 they have only a message, and no name."""
+        required, optional = ["track_id", "event_id"], ["timestamp", "timestamp_id", "name_id"]
+        rows = self._database.read(
+            f"rocpd_sample{self._suffix}", dict.fromkeys(required, int), dict.fromkeys(optional, int)
         )
+        rows, tracks = rows[self._group(rows) == "ROCTx"], self._table("track", ["pid", "tid"])
+        time = rows["timestamp"].fillna(looked_up(rows["timestamp_id"], self._times))
+        ids = {each: looked_up(looked_up(rows["track_id"], tracks[each]), own) for each, own in self._ids.items()}
+        return rows[["event_id", "name_id"]].assign(start=time, end=time, **ids, host=self.host)
+
+    def _group(self, rows: pd.DataFrame) -> "pd.Series[Any]":
+        category = looked_up(self._event(rows, "category_id"), self._categories).astype("string").fillna("")
+        return category.mask(category.str.lower().str.startswith("marker_"), "ROCTx")
 
     def _kernels(self) -> pd.DataFrame:
         sizes = [f"{size}_{axis}" for size in _SIZES.values() for axis in "xyz"]
@@ -181,13 +223,16 @@ def _joined(rows: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     for prefix, size in _SIZES.items():
         kernels = kernels.assign(**axes(prefix, [launches[f"{size}_{axis}"] for axis in "xyz"]))
     usage = {column: launches[name] for name, column in (_REGISTERS | _SEGMENTS).items()}
+    # From gfx90a on, AGPRs come out of the same file as VGPRs. On gfx908 they have a file of their own.
+    architecture = looked_up(launches["device"], devices["architecture"])
+    usage["registers"] += usage.pop("accumulation_registers").fillna(0).mask(architecture == "gfx908", 0)
     blocks = blocks_of(rows["memory"])
     frames = {
         "calls": called[["name", *TIMES, "api", *_THREAD]],
         "markers": marked[["name", "group", *TIMES, *_THREAD]].assign(depth=depths(marked)),
         "kernels": kernels,
         "transfers": transfers.assign(direction=copies["direction"], bytes=copies["size"]),
-        "occupancy": occupancy_of(kernels, usage, looked_up(launches["device"], devices["architecture"])),
+        "occupancy": occupancy_of(kernels, usage, architecture),
         "allocations": with_device_rows(blocks.assign(device=looked_up(blocks["device"], devices["name"])), devices),
         "devices": devices,
     }

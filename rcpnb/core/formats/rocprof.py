@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rcpnb.core.errors import FileError
 from rcpnb.core.file_io.csv.header_row import Layout
 from rcpnb.core.file_io.csv.reader import MAX_SMALL, Sheet
 from rcpnb.core.file_io.file_format import Format
@@ -48,6 +49,8 @@ _RESOURCES = {
     "Wave_Size": "wave_size",
 }
 _DIRECTIONS = {"HOST_TO_DEVICE": "to_device", "DEVICE_TO_HOST": "to_host", "DEVICE_TO_DEVICE": "on_device"}
+#: Only its file's name tells such totals from those of kernels.
+_OTHER_TOTALS = r"(domain|memory_allocation|scratch_memory|(marker|rccl|rocdecode|rocjpeg)_api)_stats\.csv"
 
 DISPATCHES = Layout(_COLUMNS, required=["Kernel_Name", "Agent_Id"], hint="kernel.?name")
 CALLS = Layout(_COLUMNS, required=["Function", "Domain", "Start_Timestamp"], hint="start.?timestamp")
@@ -142,6 +145,11 @@ def read_copies(path: Path) -> Trace:
 
 def read_totals(path: Path) -> Trace:
     """The statistics of kernels, calls and copies have the same columns, and are told apart by their names."""
+    if re.search(_OTHER_TOTALS, path.name):
+        raise FileError(
+            f"{path} has totals that rcpnb does not read. Open the `kernel_stats`, `memory_copy_stats`, "
+            "`hip_api_stats` or `hsa_api_stats` file of the run, or its database."
+        )
     sheet = Sheet(path, TOTALS)
     sheet.require("Name")
     rows = pd.DataFrame(

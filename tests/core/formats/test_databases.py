@@ -1,9 +1,12 @@
 """The databases of Nsight Systems and rocprofv3, and the reports that need their vendor's exporter."""
 
 import gzip
+import os
+import re
 import sqlite3
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from support.profiler_databases import NSYS, rocpd, rocpd_4, write_database
@@ -124,7 +127,11 @@ def test_rocpd_with_two_processes(tmp_path):
     assert p.calls["api"].tolist() == ["hip", "hip", "hsa", "hsa", "hip", "hip"]
     assert p.calls["name"][p.transfers["call"]].tolist() == ["hipMemcpy"] * 2
     assert p.transfers.loc[0, ["direction", "bytes", "device", "tid"]].tolist() == ["to_device", 4096, "MI210", 51]
-    assert p.markers["name"].tolist() == ["epoch"] * 2
+    assert p.markers[["name", "group", "start_ns", "duration_ns", "depth", "tid"]][::2].to_numpy().tolist() == [
+        ["epoch", "ROCTx", 1000, 8000, 0, 51],
+        ["queued", "ROCTx", 3150, 0, 1, 51],
+    ]
+    assert (len(p.markers), p.info["warnings"]) == (4, [])
     assert p.counters["dram_read_bytes"].to_dict() == {2: 4096, 3: 4096}
     assert p.occupancy["occupancy_pct"][0] == 50
     assert values(p.allocations[["kind", "end_ns"]][::2]) == {"kind": ["device", "pinned"], "end_ns": [8100, None]}
@@ -140,7 +147,66 @@ def test_schema_4_of_rocpd_gives_the_same_tables(version, tmp_path):
 
     for name in ("calls", "kernels", "transfers", "allocations", "counters", "occupancy", "devices", "queues"):
         assert getattr(p, name).equals(getattr(earlier, name)), name
-    assert p.markers["name"].tolist() == ["epoch"]
+    assert p.markers.equals(earlier.markers)
+
+
+@pytest.mark.parametrize(
+    ("options", "absent", "reason"),
+    [
+        ("KERNEL_TRACE", "memory_copy", "lacks the copies"),
+        ("KERNEL_TRACE", "memory_copy region", "lacks the copies"),
+        ("MEMORY_COPY_TRACE", "kernel_dispatch region", "lacks kernels"),
+        ("COUNTER_COLLECTION KERNEL_FILTER_INCLUDE_REGEX", "memory_copy region", "lacks kernels"),
+        ("COUNTER_COLLECTION", "memory_copy region", "one at a time"),
+        ("KERNEL_TRACE MEMORY_COPY_TRACE COUNTER_COLLECTION", "", "one at a time"),
+    ],
+)
+def test_gaps_that_the_options_of_rocprofv3_made_are_no_bottleneck(options, absent, reason, tmp_path):
+    tables = rocpd(options=options.split())
+    tables["rocpd_memory_copy"].append((1, 1, 8000, 8100, None, 8, 0, 2, 4096, 0))
+    tables |= {f"rocpd_{name}": tables[f"rocpd_{name}"][:1] for name in absent.split()}
+
+    p = rcpnb.load(write_database(tmp_path / "results.db", tables))
+
+    assert re.match(f"The bottleneck is not known: .*{reason}", repr(p))
+
+
+@pytest.mark.parametrize(("architecture", "registers", "waves"), [("gfx942", 256, 8), ("gfx908", 128, 8)])
+def test_accumulation_registers_count_where_they_share_the_file(architecture, registers, waves, tmp_path):
+    tables = rocpd()
+    tables["rocpd_info_agent"][2] = (2, "GPU", 0, architecture, "Instinct", "{}")
+    tables["rocpd_info_kernel_symbol"][1] = (7, "gemm(float*)", 32, 128, 128)
+
+    p = rcpnb.load(write_database(tmp_path / "results.db", tables))
+
+    assert p.occupancy.loc[0, ["registers", "waves"]].tolist() == [registers, waves]
+
+
+def test_a_file_without_calls_names_no_call(tmp_path):
+    tables = rocpd() | {"rocpd_region": rocpd()["rocpd_region"][:1]}
+
+    p = rcpnb.load(write_database(tmp_path / "results.db", tables))
+
+    assert repr(p).splitlines()[0].endswith("50% of the wall time.")
+
+
+@pytest.mark.download
+def test_real_files_of_rocprofv3_agree_with_their_own_views():
+    folder = Path(os.environ.get("ROCPD_TEST_FILES") or pytest.skip("ROCPD_TEST_FILES does not name a folder"))
+    views = {
+        "kernels": "kernels",
+        "transfers": "memory_copies",
+        "calls": "regions WHERE category LIKE 'HIP_%' OR category LIKE 'HSA_%'",
+    }
+    paths = sorted(folder.rglob("*.db"))
+    assert paths
+    for path in paths:
+        p = rcpnb.load(path)
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as connection:
+            for table, view in views.items():
+                theirs = connection.execute(f"SELECT name, count(*), sum(duration) FROM {view} GROUP BY name")
+                ours = getattr(p, table).groupby("name", observed=True)["duration_ns"].agg(["size", "sum"])
+                assert set(ours.itertuples(name=None)) == set(theirs), (path, table)
 
 
 def test_a_database_that_changes_while_it_is_read_is_refused(export):

@@ -104,6 +104,14 @@ def test_a_count_in_a_summary_makes_no_rows(name, table, tmp_path):
     assert "summary" in p.info["warnings"][0]
 
 
+@pytest.mark.parametrize("kind", ["domain", "marker_api", "memory_allocation"])
+def test_other_totals_of_rocprofv3_are_not_taken_for_kernels(kind, tmp_path):
+    (path := tmp_path / f"run_{kind}_stats.csv").write_text("Name,Calls,TotalDurationNs\nepoch,2,500\n")
+
+    with pytest.raises(rcpnb.RcpnbError, match="Open the `kernel_stats`"):
+        rcpnb.load(path)
+
+
 def test_ncu_values_lose_their_scales(tmp_path):
     p = load(tmp_path, NCU)
 
