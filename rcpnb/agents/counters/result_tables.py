@@ -18,7 +18,7 @@ from rcpnb.core.model.capture import add_captures
 from rcpnb.core.model.counter_catalogue import meaning
 from rcpnb.core.model.excluded_time import exclude_time
 from rcpnb.core.model.kernel_code import add_kernel_code
-from rcpnb.core.model.tables import FLOAT, INT, TEXT, conform
+from rcpnb.core.model.tables import FLOAT, INT, SIZES, TEXT, conform
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.model.trials import without_trials
 from rcpnb.core.util import units
@@ -26,7 +26,6 @@ from rcpnb.core.util.intervals import joined, length_ns
 from rcpnb.core.util.kernel_names import matches, unnumbered
 
 Entry = dict[str, Any]
-_SIZES = [f"{size}_{axis}" for size in ("global", "local") for axis in "xyz"]
 _NOTE = ["counter", "kernel", "source", "simulated", "unit", "reason", "description"]
 
 
@@ -125,7 +124,7 @@ def _by_node(kernels: pd.DataFrame, called: Any, dispatches: list[Entry]) -> dic
     if not dispatches:
         return {}
     nodes = {(each["tid"], each["call_start_ns"], *each["node"]): each for each in dispatches}
-    rows = kernels[["tid"]].assign(called=called, name=kernels["name"].map(unnumbered)).join(kernels[_SIZES])
+    rows = kernels[["tid"]].assign(called=called, name=kernels["name"].map(unnumbered)).join(kernels[SIZES])
     rows = rows[rows["called"].isin({key[1] for key in nodes})].dropna()
     rows = rows.assign(earlier=rows.groupby(list(rows), observed=True).cumcount())
     return {row: nodes[key] for row, key in zip(rows.index, rows.itertuples(False, None), strict=True) if key in nodes}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from rcpnb.core.model.tables import FLOAT, INT, TEXT
+from rcpnb.core.model.tables import FLOAT, INT, SIZE_AXES, SIZES, TEXT
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.model.trials import is_trial
 from rcpnb.core.storage.row_lookup import read_rows
@@ -15,10 +15,9 @@ from rcpnb.core.util.kernel_names import bare_name, unnumbered
 from rcpnb.core.util.units import extent
 
 _SETTINGS = ["tuner", "problem", "configuration"]
-_SIZES = {size: [f"{size}_{axis}" for axis in "xyz"] for size in ("global", "local")}
 _RESOURCES = {"registers": INT, "spill_bytes": INT, "local_memory_bytes": INT, "occupancy_pct": FLOAT}
 _TEXTS = ["name", *_SETTINGS, "device"]
-_KEYS = [*_TEXTS, *_SIZES["global"], *_SIZES["local"]]
+_KEYS = [*_TEXTS, *SIZES]
 _COLUMNS = {
     **dict.fromkeys(["name", *_SETTINGS, "global_size", "local_size"], TEXT),
     **dict.fromkeys(["count", "median_ns", "spread_ns", "total_ns"], INT),
@@ -77,7 +76,7 @@ def _statistics(trace: Trace, counted: pd.DataFrame) -> pd.DataFrame:
         return pd.Series(place % 1 * (high - low) + low, dtype=float).round()
 
     rows["median_ns"], rows["spread_ns"] = quantile(0.5), (quantile(0.75) - quantile(0.25))[counts > 1]
-    for size, axes in _SIZES.items():
+    for size, axes in SIZE_AXES.items():
         known = rows[axes].dropna()
         rows[f"{size}_size"] = pd.Series([extent(tuple(each)) for each in known.to_numpy(int)], known.index, TEXT)
     last = kinds["max"].max()

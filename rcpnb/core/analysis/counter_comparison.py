@@ -12,6 +12,7 @@ import pandas as pd
 from rcpnb.core.errors import OptionError, suggestion
 from rcpnb.core.importing.counter_table import counter_columns
 from rcpnb.core.model.counter_catalogue import ESTIMATED, Better, meaning
+from rcpnb.core.model.tables import SIZE_AXES, SIZES
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.storage.row_lookup import read_rows
 from rcpnb.core.util.kernel_names import matching
@@ -25,7 +26,6 @@ METHODS = {
     "profiles": "Counts, sizes and times are totals of the measured dispatches. The rest are means, weighted by time.",
 }
 _ADDING_UNITS = {"count", "cycles", "bytes", "KiB", "ns"}
-_SIZES = [f"{size}_{axis}" for size in ("global", "local") for axis in "xyz"]
 _PASS = re.compile(r"(.*)_pass_(\d+)")
 
 #: A profile's label, and a kernel's name, a dispatch's row, a pass's number or None for all of it.
@@ -155,7 +155,7 @@ class Counters:
     def sizes(self, item: Item) -> list[tuple[int, ...]]:
         """The global sizes behind a kernel's means, most frequent first. Empty if all its launches have one size."""
         kernels = self.traces[item[0]].kernels
-        sizes = kernels.loc[kernels["name"].isin([item[1]]), _SIZES[:3]].dropna()
+        sizes = kernels.loc[kernels["name"].isin([item[1]]), SIZE_AXES["global"]].dropna()
         if len(sizes.drop_duplicates()) < 2:
             return []
         used = sizes[sizes.index.isin(self._averaged("kernels", *item).index)]
@@ -207,8 +207,8 @@ class Counters:
         if (is_whole := known.all(axis="columns")).any():
             return frame[is_whole]
         # Launches that cannot be repeated take the passes in turn. Those of one size then stand for each other.
-        sizes = self.traces[profile].kernels[_SIZES].reindex(frame.index)
-        size = sizes.groupby(_SIZES, dropna=False).ngroup()
+        sizes = self.traces[profile].kernels[SIZES].reindex(frame.index)
+        size = sizes.groupby(SIZES, dropna=False).ngroup()
         return frame[size == known.groupby(size).any().sum(axis="columns").idxmax()]
 
     def _column(self, by: str, profile: str, key: Any) -> "pd.Series[float]":

@@ -10,7 +10,7 @@ from rcpnb.core.analysis.given_work import given_work
 from rcpnb.core.model.counter_catalogue import ESTIMATED
 from rcpnb.core.model.device_peaks import BYTE_ROOFS, ROOFS, Peaks
 from rcpnb.core.model.flop_types import TENSOR_COUNTERS, TOLERANCE
-from rcpnb.core.model.tables import FLAG, FLOAT, INT, NAME, TEXT
+from rcpnb.core.model.tables import FLAG, FLOAT, INT, NAME, SIZE_AXES, SIZES, TEXT
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.storage.row_lookup import read_rows
 from rcpnb.core.util.units import extent
@@ -30,7 +30,6 @@ _COUNTERS = [
     *_TRAFFIC["dram"],
     *_TRAFFIC["requested"],
 ]
-_SIZES = [f"{size}_{axis}" for size in ("global", "local") for axis in "xyz"]
 _COLUMNS = {
     "name": NAME,
     "launches": INT,
@@ -85,7 +84,7 @@ def roofline(trace: Trace, peaks: Mapping[DeviceKey, Peaks | str], given: pd.Dat
     ``given`` is from ``given_work``.
     """
     launches, rows = _launches(trace, given), {}
-    keys = ["name", "api", "device", *_SIZES]
+    keys = ["name", "api", "device", *SIZES]
     kinds = launches.groupby(keys, observed=True, dropna=False, sort=False)
     launches = launches.assign(kind=kinds.ngroup(), total_ns=kinds["duration_ns"].transform("sum"))
     notes = trace.counter_notes[trace.counter_notes["counter"].isin(_COUNTERS)]
@@ -95,7 +94,7 @@ def roofline(trace: Trace, peaks: Mapping[DeviceKey, Peaks | str], given: pd.Dat
         own_notes = notes[notes["kernel"].isna() | notes["kernel"].isin([launch.name])]
         row = {"launches": kind["duration_ns"].count() or len(kind), "total_ns": kind["duration_ns"].sum(min_count=1)}
         row |= {name: launch[name] for name in ("name", "api", "device", "duration_ns")}
-        for size, axes in [("global_size", launch[_SIZES[:3]]), ("local_size", launch[_SIZES[3:]])]:
+        for size, axes in [("global_size", launch[SIZE_AXES["global"]]), ("local_size", launch[SIZE_AXES["local"]])]:
             row[size] = extent(tuple(map(int, axes))) if axes.notna().all() else None
         # Profiles of rcpnb 0.1 have no tensor_flops, and their flops leave some work out.
         row["flops"] = None if math.isnan(launch["tensor_flops"]) else launch["flops"]
@@ -138,7 +137,7 @@ def _launches(trace: Trace, given: pd.DataFrame | None) -> pd.DataFrame:
     counts.loc[gives_bytes, ["buffer_bytes", *_TRAFFIC["dram"], *_TRAFFIC["requested"]]] = math.nan
     counts.update(given.rename(columns={"bytes": _DRAM_BOTH_WAYS}))
     kernels = read_rows(trace, "kernels", counts.index.to_numpy()).reindex(counts.index)
-    launches = counts.join(kernels[["name", *_SIZES]])
+    launches = counts.join(kernels[["name", *SIZES]])
     for name in ("api", "device"):
         launches[name] = kernels[name].astype("string").fillna("")
     is_timed = kernels["duration_ns"].gt(0).fillna(False) & ~kernels["state"].isin(["unfinished", "failed", "bad_time"])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rcpnb.core.apis.call_kinds import Kind, call_kinds
 from rcpnb.core.model.excluded_time import REASONS, excluded_ranges
-from rcpnb.core.model.tables import COMMAND_TABLES
+from rcpnb.core.model.tables import COMMAND_TABLES, SIZES
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.model.trials import without_trials
 from rcpnb.core.storage.time_ranges import is_chunked, run_span, time_chunks
@@ -23,7 +23,7 @@ _COMPILES_AT_LAUNCH = "Portable Computing Language"
 #: Its quickest compilation takes longer, and a wait for a core is nearly always shorter.
 _LEAST_COMPILATION_NS = 25_000_000
 _SAMPLE = 40_000
-_VARIANT = ["host", "pid", "device", "name", *(f"{size}_{axis}" for size in ("global", "local") for axis in "xyz")]
+_VARIANT = ["host", "pid", "device", "name", *SIZES]
 _SPAN = ["start_ns", "end_ns"]
 _WORK = {name: [*_SPAN, "tuner"] for name in ("kernels", "transfers")}
 _COLUMNS = {

@@ -16,12 +16,12 @@ from rcpnb.core.model import tables
 from rcpnb.core.model.columns import plain_index
 from rcpnb.core.model.renumbering import RowMap, renumbered
 from rcpnb.core.model.run_info import RunInfo
-from rcpnb.core.model.tables import stack
+from rcpnb.core.model.tables import SIZES, stack
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.util.groupby import Rows
 from rcpnb.core.util.units import counted
 
-_LAUNCH = ["name", "device", "call_index", *(f"{size}_{axis}" for size in ("global", "local") for axis in "xyz")]
+_LAUNCH = ["name", "device", "call_index", *SIZES]
 _RESOURCES = ["local_memory_bytes", "registers", "scalar_registers", "scratch_registers"]
 #: These change when threads take turns differently, as kernel objects are numbered by their first launch.
 _GLOBAL_ORDER = ["execution_order", "method"]

@@ -9,6 +9,7 @@ from rcpnb.core.analysis.rules.engine.library_kernels import generated_by_pyopen
 from rcpnb.core.analysis.summary import summary_by
 from rcpnb.core.analysis.time_budget import Budget
 from rcpnb.core.model.capture import Capture
+from rcpnb.core.model.tables import SIZES
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.model.trials import without_trials
 from rcpnb.core.tuning.sweep_variants import Size, Variant
@@ -16,7 +17,7 @@ from rcpnb.core.tuning.sweep_variants import Size, Variant
 #: These allow other rounding, but unlike fast math, they keep infinities and NaNs.
 SAFE_OPTIONS = "-cl-mad-enable -cl-no-signed-zeros"
 _LEAST_SHARE = 0.05
-_SHAPE = ["name", *(f"{size}_{axis}" for size in ("global", "local") for axis in "xyz")]
+_SHAPE = ["name", *SIZES]
 _WIDTHS, _HEIGHTS = (8, 16, 32, 64, 128, 256, 512, 1024), (1, 4, 8, 16)
 _GROUP_ITEMS = range(16, 1025)
 _MOST_ITEMS = 1 << 26

@@ -8,7 +8,7 @@ import pandas as pd
 from rcpnb.core.analysis.call_paths import call_paths
 from rcpnb.core.analysis.counter_comparison import CounterFacts
 from rcpnb.core.call_arguments.lookup import call_arguments
-from rcpnb.core.model.tables import COMMAND_TABLES
+from rcpnb.core.model.tables import COMMAND_TABLES, SIZE_AXES, SIZES
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.storage.row_lookup import read_rows
 from rcpnb.core.util import units
@@ -22,11 +22,10 @@ from rcpnb.widgets.timeline.tracks import Tracks
 
 Sections = dict[str, dict[str, str]]
 
-_SIZES = {"Global size": ["global_x", "global_y", "global_z"], "Local size": ["local_x", "local_y", "local_z"]}
 _PLAIN = ("status", "state", "in_flight", "direction", "bytes", "host_memory", "group", "repeats", "device", "kind")
 _OCCUPANCY = ("occupancy_pct", "limiters", "registers", "scalar_registers", "local_memory_bytes")
 #: The columns of an event's own table that ``sections`` reads.
-FACTS = (*_PLAIN, *(name for names in _SIZES.values() for name in names), "file", "line", "stack")
+FACTS = (*_PLAIN, *SIZES, "file", "line", "stack")
 _UNREMARKABLE = (("state", "ok"), ("repeats", 1))
 _COUNTER = "counter:"
 _MOST_LINKS = 8
@@ -45,12 +44,12 @@ def sections(tracks: Tracks, table: str, row: dict[Any, Any]) -> Sections:
     known = {name: value for name, value in row.items() if pd.notna(value) and value is not False}
     known = {name: value for name, value in known.items() if (name, value) not in _UNREMARKABLE}
     own = {title_of(name): format_of(name)(known[name]) for name in _PLAIN if name in known}
-    for title, names in _SIZES.items():
+    for size, names in SIZE_AXES.items():
         sizes = [f"{int(known[name]):,}" for name in names if name in known]
         while sizes[1:] and sizes[-1] == "1":
             sizes.pop()
         if sizes:
-            own[title] = " × ".join(sizes)
+            own[f"{size.title()} size"] = " × ".join(sizes)
     if "file" in known and "line" in known:
         own["Source"] = place_text(known["file"], int(known["line"]))
         if code := quoted_line(tracks.trace, known["file"], int(known["line"])):

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from rcpnb.core.analysis.time_budget import Budget
 from rcpnb.core.model import tables
+from rcpnb.core.model.tables import SIZES
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.model.trials import without_trials
 from rcpnb.core.util.intervals import joined, length_ns, spans_of
 
 Floats = NDArray[np.float64]
-
-SIZES = {size: [f"{size}_{axis}" for axis in "xyz"] for size in ("global", "local")}
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Run:
         self.trace = trace
         self.launches, transfers = without_trials(trace.kernels), without_trials(trace.transfers)
         self.names = _labels(self.launches["name"], "(unnamed)", renamed)
-        self.kernels = grouped_times(trace, self.launches, self.names, [*SIZES["global"], *SIZES["local"]])
+        self.kernels = grouped_times(trace, self.launches, self.names, SIZES)
         self.transfers = grouped_times(trace, transfers, _labels(transfers["direction"], "other", {}), ["bytes"])
 
     @cached_property

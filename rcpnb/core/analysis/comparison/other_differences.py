@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from rcpnb.core.analysis.comparison.launch_samples import SIZES, Run
+from rcpnb.core.analysis.comparison.launch_samples import Run
 from rcpnb.core.importing.counter_table import counter_columns
+from rcpnb.core.model.tables import SIZE_AXES
 
 _RESOURCES = ["registers", "scalar_registers", "local_memory_bytes", "occupancy_pct"]
 _MOST_LISTED = 3
@@ -31,7 +32,7 @@ def _facts(run: Run) -> dict[str, dict[str, Any]]:
     trace, names = run.trace, run.names
     facts = {"launches": {name: int(own.count) for name, own in run.kernels.items()}}
     facts["device"] = _listed(names, run.launches[["device"]])
-    for size, columns in SIZES.items():
+    for size, columns in SIZE_AXES.items():
         unknown = "the driver's choice" if size == "local" and len(trace.calls) else None
         facts[f"{size}_size"] = _listed(names, run.launches[columns], unknown)
     for column in _RESOURCES:

@@ -30,6 +30,8 @@ __all__ = [
     "INT",
     "NAME",
     "ROW",
+    "SIZES",
+    "SIZE_AXES",
     "SMALL",
     "TABLES",
     "TEXT",
@@ -45,6 +47,9 @@ __all__ = [
 COMMAND_TABLES = ("kernels", "transfers", "commands")
 #: What the program did through a GPU API. Each row has a name, a start and an end.
 EVENT_TABLES = ("calls", *COMMAND_TABLES, "markers")
+#: The columns of a launch's two sizes.
+SIZE_AXES = {size: [f"{size}_{axis}" for axis in "xyz"] for size in ("global", "local")}
+SIZES = [*SIZE_AXES["global"], *SIZE_AXES["local"]]
 
 
 def import_declarations() -> None:
