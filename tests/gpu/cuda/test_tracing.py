@@ -377,3 +377,35 @@ def test_kernels_of_one_name_are_told_apart_by_their_own_code(cupy):
 
     assert p.kernels["name"].tolist() == ["bump", "bump #2", "bump", "bump #2"]
     assert p.occupancy["registers"].nunique() == 1
+
+
+def test_a_kernel_that_takes_the_place_of_an_unloaded_one_has_its_own_code(cupy):
+    x, names = cupy.zeros(1, "f"), ["bump", "bump #2", "bump #3"]
+    compile_ = cupy.cuda.compiler.compile_using_nvrtc
+    built = [compile_(f'extern "C" __global__ void bump(float* x) {{ *x += {n}; }}')[0] for n in (2, 3, 4)]
+
+    with rcpnb.profile() as p:
+        for code in built:
+            module = cupy.cuda.Module()
+            module.load(code)
+            module.get_function("bump")((1,), (1,), (x,))
+            x.get()
+            del module
+
+    assert p.kernels["name"].tolist() == names
+
+
+def test_two_extensions_kernels_of_one_name_are_told_apart(cupy, tmp_path):
+    source = '__global__ void bump(float* x) { *x += BY; } extern "C" void run(float* x) { bump<<<1, 1>>>(x); }'
+    (tmp_path / "bump.cu").write_text(source)
+    for by in 2, 3:
+        flags = ["-shared", "-Xcompiler=-fPIC", "-arch=native", f"-DBY={by}"]
+        subprocess.run([require_program("nvcc"), *flags, "bump.cu", "-o", f"{by}.so"], cwd=tmp_path, check=True)
+    x, (first, second) = cupy.zeros(1, "f"), (ctypes.CDLL(str(tmp_path / f"{by}.so")) for by in (2, 3))
+
+    with rcpnb.profile() as p:
+        for library in first, second, first:
+            library.run(ctypes.c_void_p(x.data.ptr))
+
+    assert p.kernels["name"].tolist() == ["bump(float*)", "bump(float*) #2", "bump(float*)"]
+    assert x.item() == 7

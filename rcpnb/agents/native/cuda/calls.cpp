@@ -96,7 +96,8 @@ void enter(Function& function, const CallbackData& data) {
   if (counters::armed()) graphs::before_call(function);
   if (function.launches() && counters::armed() && own.call) counters::before_launch(function, data, *own.call);
   if (counters::armed() && own.call && function.name == "cuGraphLaunch") counters::before_graph_launch(data, *own.call);
-  if (function.launches()) kernel_code::before_launch(function, data);
+  if (function.launches()) kernel_code::before_launch(function, data, own.depth > 1);
+  if (function.role == Role::unloads_code) kernel_code::forget_handles();
 }
 
 void leave(Domain domain, const Function& function, const CallbackData& data) {

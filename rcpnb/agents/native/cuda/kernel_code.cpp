@@ -2,16 +2,20 @@
 
 #include <elf.h>
 
-#include <map>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
 
 #include "cuda/capture.h"
+#include "cuda/libraries.h"
+#include "cuda/subscription.h"
 #include "recorder/process_state.h"
 
 namespace rcpnb::cuda::kernel_code {
 namespace {
+
+// CUPTI copies a whole module to show one kernel, which takes up to 20 ms for one of PyTorch's.
+constexpr unsigned kMostKernelsInModule = 32;
 
 struct Kernel {
   uint64_t code;
@@ -19,10 +23,13 @@ struct Kernel {
 };
 
 struct Known {
-  std::mutex mutex;
-  std::map<std::pair<uint32_t, Handle>, Kernel> kernels;  // by module, since a handle may be used again
+  std::mutex mutex;  // never held across a driver call
+  std::unordered_map<Handle, Kernel> kernels;
   std::unordered_map<std::string, uint64_t> first_of_symbol;
   std::unordered_map<uint32_t, uint64_t> others;  // by correlation
+
+  std::mutex listening;
+  int listeners = 0;
 };
 ProcessState<Known> known;
 
@@ -30,6 +37,7 @@ struct Launching {
   Handle kernel;
   const char* symbol;
   uint32_t correlation;
+  bool awaits_code = false;
   uint64_t code = 0;
 };
 thread_local Launching launching;
@@ -62,32 +70,67 @@ uint64_t hash_of(std::string_view cubin, const std::string& symbol) {
   return hash;
 }
 
+bool is_in_large_module(Handle kernel) {
+  const OwnCalls ours;
+  Handle module = nullptr;
+  unsigned count = 0;
+  return nv.cuModuleGetFunctionCount && nv.cuFuncGetModule(&module, Launch(kernel).function()) == 0 &&
+         nv.cuModuleGetFunctionCount(&count, module) == 0 && count > kMostKernelsInModule;
+}
+
+void change_listeners(int by) {
+  const std::lock_guard lock(known->listening);
+  subscription::listen_for_code((known->listeners += by) > 0);
+}
+
+// With the lock held.
+void note_launch(const Kernel& kernel) {
+  launching.code = kernel.code;
+  if (!kernel.is_first) known->others[launching.correlation] = kernel.code;
+}
+
+void learn(uint64_t code) {
+  const std::lock_guard lock(known->mutex);
+  const bool is_first = known->first_of_symbol.try_emplace(launching.symbol, code).first->second == code;
+  note_launch(known->kernels[launching.kernel] = {code, is_first});
+}
+
 }  // namespace
 
 void reset() {
-  const std::lock_guard lock(known->mutex);
+  const std::scoped_lock lock(known->mutex, known->listening);
   known->kernels.clear();
   known->first_of_symbol.clear();
   known->others.clear();
+  known->listeners = 0;
+}
+
+void forget_handles() {
+  const std::lock_guard lock(known->mutex);
+  known->kernels.clear();
 }
 
 void forget_after_fork() { known.abandon(); }
 
-void before_launch(const Function& launch, const CallbackData& data) { launching = {Launch::kernel_of(launch, data), data.symbol, data.correlation}; }
-
-void on_module(const ModuleData& module) {
-  if (!launching.symbol || !module.code) return;
-  const std::lock_guard lock(known->mutex);
-  const auto [entry, is_new] = known->kernels.try_emplace({module.id, launching.kernel});
-  Kernel& kernel = entry->second;
-  if (is_new && (kernel.code = hash_of({module.code, module.code_size}, launching.symbol))) {
-    kernel.is_first = known->first_of_symbol.try_emplace(launching.symbol, kernel.code).first->second == kernel.code;
-  }
-  if (kernel.code) launching.code = kernel.code;
-  if (kernel.code && !kernel.is_first) known->others[launching.correlation] = kernel.code;
+void before_launch(const Function& launch, const CallbackData& data, bool is_by_runtime) {
+  launching = {Launch::kernel_of(launch, data), data.symbol, data.correlation};
+  if (!launching.symbol) return;
+  std::unique_lock lock(known->mutex);
+  if (const auto found = known->kernels.find(launching.kernel); found != known->kernels.end()) return note_launch(found->second);
+  lock.unlock();
+  if (is_by_runtime && is_in_large_module(launching.kernel)) return learn(0);
+  launching.awaits_code = true;
+  change_listeners(+1);
 }
 
-uint64_t after_launch() { return std::exchange(launching, {}).code; }
+void on_module(const ModuleData& module) {
+  if (launching.awaits_code && !launching.code && module.code) learn(hash_of({module.code, module.code_size}, launching.symbol));
+}
+
+uint64_t after_launch() {
+  if (launching.awaits_code) change_listeners(-1);
+  return std::exchange(launching, {}).code;
+}
 
 uint64_t take(const std::string& symbol, const KernelActivity& launch) {
   if (launch.graph_node) return 0;

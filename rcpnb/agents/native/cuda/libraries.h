@@ -44,6 +44,7 @@ namespace rcpnb::cuda {
   F(cuFuncGetParamInfo, Handle, size_t, size_t*, size_t*)            \
   F(cuKernelGetParamInfo, Handle, size_t, size_t*, size_t*)          \
   F(cuFuncLoad, Handle)                                              \
+  F(cuModuleGetFunctionCount, unsigned*, Handle)                     \
   F(cuGraphGetNodes, Handle, Handle*, size_t*)                       \
   F(cuGraphNodeGetType, Handle, NodeKind*)                           \
   F(cuGraphChildGraphNodeGetGraph, Handle, Handle*)                  \

@@ -47,6 +47,7 @@ void on_event(Domain domain, uint32_t callback, const void* details) {
       return counters::keep_cubin(*static_cast<const ResourceData*>(details)->module);
     }
     if (!OwnCalls::depth) counters::forget(static_cast<const ResourceData*>(details)->context);
+    kernel_code::forget_handles();
     contexts::forget(static_cast<const ResourceData*>(details)->context);
   } else if (!OwnCalls::depth) {
     Function& function = function_of(domain, callback);
@@ -66,8 +67,8 @@ void callback_for_cupti(void*, Domain domain, uint32_t callback, const void* det
 
 Status listen(Handle subscriber) {
   learn_functions();
-  for (ResourceEvent event : {kContextEnding, kModuleLaunched, kGraphNodeMade, kGraphNodeCloned}) nv.cuptiEnableCallback(1, subscriber, kResourceDomain, event);
-  if (counters::armed()) nv.cuptiEnableCallback(1, subscriber, kResourceDomain, kModuleLoaded);
+  for (ResourceEvent event : {kContextEnding, kGraphNodeMade, kGraphNodeCloned}) nv.cuptiEnableCallback(1, subscriber, kResourceDomain, event);
+  for (ResourceEvent event : {kModuleLoaded, kModuleLaunched}) nv.cuptiEnableCallback(counters::armed(), subscriber, kResourceDomain, event);
   for (Domain domain : {kDriverDomain, kRuntimeDomain}) {
     if (const Status status = nv.cuptiEnableDomain(1, subscriber, domain)) return status;
     for (uint32_t callback = 1; callback < kMostCallbacks; ++callback) {
@@ -168,6 +169,10 @@ void begin(const Recording& recording) {
   [[maybe_unused]] static const int registered = std::atexit([] { guarded([] { leave(false); }); });
   status = activity::start();
   if (const Status later = listen(subscriber); status || later) report_missing_data("refused", cupti_status_name(status ? status : later));
+}
+
+void listen_for_code(bool is_wanted) {
+  if (const Handle subscriber = state->subscriber) nv.cuptiEnableCallback(is_wanted || counters::armed(), subscriber, kResourceDomain, kModuleLaunched);
 }
 
 bool is_held() { return state->subscriber; }
