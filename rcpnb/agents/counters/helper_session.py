@@ -9,7 +9,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from rcpnb.agents.counters.agent_messages import Declined, DescribeLaunch
+from rcpnb.agents.counters.agent_messages import Declined
 from rcpnb.agents.counters.capture_store import CaptureStore, ReplayError
 from rcpnb.agents.counters.counter_source import CaptureSource, Device, ProgramSource, SourceError
 from rcpnb.agents.counters.cuda.capture_launch import CudaSnapshot
@@ -116,16 +116,16 @@ class Session:
         number = namesakes.setdefault(launch.kernel, len(namesakes))
         if counting and self._roofline.has_time:
             with suppress(ReplayError):
-                sizes = launch.ask(DescribeLaunch())
+                sizes = launch.description
                 result.has_extras = self._roofline.takes((launch.name, number, sizes.grid, sizes.block))
         described, lines = None, LineResult(launch.tid, launch.call_start_ns)
         with suppress(ReplayError):  # a copy of the launch then fails for the same reason, and gives it
-            described = launch.ask(DescribeLaunch()) if self._wants_lines(launch.name) else None
+            described = launch.description if self._wants_lines(launch.name) else None
         by_line = self._takes_lines(
             launch.name, number, math.prod([*described.grid, *described.block]) if described else 1
         )
         with _storing_capture_obstacle(result):
-            described = launch.ask(DescribeLaunch()) if capturing else None
+            described = launch.description if capturing else None
             if described and (shape := (launch.name, number, described.grid, described.block)) not in self._captured:
                 self._captured.add(shape)
                 snapshot = CudaSnapshot(launch, described, self._captures.room, self._limits.settle_s)

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from rcpnb.agents.counters import agent_messages as messages
 from rcpnb.agents.counters.agent_messages import (
@@ -60,6 +61,10 @@ class CudaLaunch(HeldLaunch):
         self.pid, self.tid, self.call_start_ns = greeting.pid, greeting.tid, greeting.call_start_ns
         self.device_name, self.cupti_path = greeting.device_name, greeting.cupti_path
         self.symbol, self.name, self.kernel = greeting.symbol, greeting.name, greeting.kernel
+
+    @cached_property
+    def description(self) -> messages.LaunchDescription:
+        return self.ask(messages.DescribeLaunch())
 
     def device(self) -> ProgramDevice:
         chip, problem = "", None

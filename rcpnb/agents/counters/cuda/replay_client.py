@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from rcpnb.agents.counters.agent_messages import Allocation, CopyRange, CopyToProcess, DescribeLaunch
+from rcpnb.agents.counters.agent_messages import Allocation, CopyRange, CopyToProcess
 from rcpnb.agents.counters.capture_store import ReplayError
 from rcpnb.agents.counters.counter_source import SourceError
 from rcpnb.agents.counters.cuda.held_launch import CudaLaunch
@@ -40,7 +40,7 @@ class Replayer:
 
     def copy_inputs(self, launch: CudaLaunch) -> list[bytes]:
         """Gives the arguments, with addresses in the copy."""
-        described = launch.ask(DescribeLaunch())
+        described = launch.description
         found = launch.allocations({word for value in described.values for word in words_of(value)})
         pointed = {address: allocation for address, allocation in found.items() if not allocation.is_on_host}
         # A struct may hold such an address in bytes that nobody uses. If the kernel does use it, the copy faults.
