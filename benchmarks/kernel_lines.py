@@ -11,6 +11,7 @@ from pathlib import Path
 
 import line_kernels
 from harness import in_new_process, seconds, show
+from IPython.core.interactiveshell import InteractiveShell
 
 import rcpnb
 from rcpnb.widgets.base.form import Form
@@ -19,7 +20,8 @@ LAUNCHES = 1000
 
 
 def ours(name):
-    """As in a notebook, an earlier cell has built the kernel, with no flag."""
+    """As in a notebook, earlier cells have loaded rcpnb and built the kernel, with no flag."""
+    rcpnb.load_ipython_extension(InteractiveShell.instance())
     launch, wait = line_kernels.KERNELS[name]()
     profiles = []
 
