@@ -50,4 +50,5 @@ def test_the_counts_are_exact(profile):
     strided, banks = (lines.loc[name, FAULTS[name][1]] for name in ("strided", "banks"))
 
     assert (strided["global_sectors"], strided["ideal_global_sectors"]) == (32 * ITEMS, 4 * ITEMS)
-    assert (banks["shared_wavefronts"], banks["ideal_shared_wavefronts"]) == (128 * ITEMS, 4 * ITEMS)
+    items = profile.kernels.set_index("name").loc["banks", "global_x"]
+    assert (banks["shared_wavefronts"], banks["ideal_shared_wavefronts"]) == (128 * items, 4 * items)

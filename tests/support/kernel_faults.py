@@ -82,4 +82,6 @@ def _inputs(n):
 
 
 def _groups(name, n, compute_units):
+    if name.startswith("banks"):  # all start together, or new groups wait on other lines for the older ones' conflicts
+        return min(4 * compute_units, n // GROUP)
     return {"tail": compute_units + 4, "tail_twin": compute_units}.get(name, n // GROUP)
