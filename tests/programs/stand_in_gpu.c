@@ -93,7 +93,12 @@ static cl_int kernel_info(Object* self, cl_uint name, ANSWER) {
 
 static cl_int group_info(Object* self, Object* on, cl_uint name, ANSWER) { NUMBER(size_t, name == CL_KERNEL_LOCAL_MEM_SIZE ? self->local_bytes : name == CL_KERNEL_PRIVATE_MEM_SIZE ? 16 : 256); }
 static cl_int amd_info(Object* self, Object* on, cl_uint name, ANSWER) { NUMBER(size_t, name == 13 ? registers(self->program) : name == 11 ? 30 : 64); }
-static cl_int event_info(Object* self, cl_uint name, ANSWER) { return name == CL_EVENT_COMMAND_EXECUTION_STATUS ? give(&(cl_int){CL_COMPLETE}, 4, value, size_ret) : CL_INVALID_VALUE; }
+
+static cl_int event_info(Object* self, cl_uint name, ANSWER) {
+  if (getenv("STAND_IN_HAS_FAULTED")) return -9999;
+  if (name != CL_EVENT_COMMAND_EXECUTION_STATUS) return CL_INVALID_VALUE;
+  NUMBER(cl_int, CL_COMPLETE);
+}
 
 static cl_int devices(Object* self, cl_ulong type, cl_uint room, Object** found, cl_uint* count) {
   if (count) *count = 1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "opencl/missing_data.h"
 #include "opencl/query.h"
 #include "recorder/thread_log.h"
 
@@ -22,17 +23,22 @@ bool PendingEvents::add(const Command& command) {
   return false;
 }
 
-bool PendingEvents::read_times(const Command& command, Wait wait) const {
+bool PendingEvents::read_times(const Command& command, Wait wait) {
   int32_t status = CL_COMPLETE;
   const int32_t answer = cl_.clGetEventInfo(command.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status,
                                             reinterpret_cast<char*>(&status), nullptr);
-  if (answer == CL_SUCCESS && status > CL_COMPLETE) return false;
+  if (answer != CL_SUCCESS) {  // after a kernel's fault, NVIDIA refuses to tell of any command, good or bad
+    if (!is_refused_.exchange(true)) report_missing_data("events refused", std::to_string(answer));
+    cl_.clReleaseEvent(command.event);
+    return true;
+  }
+  if (status > CL_COMPLETE) return false;
   TimingRecord timing{};
   timing.command = command.record;
   ThreadLog* log = ThreadLog::current();
   if (log) timing.done_by_ns = command.enqueued_ns <= wait.start_ns ? wait.end_ns : log->clock.now();
   timing.outcome = Outcome::failed;
-  if (answer == CL_SUCCESS && status == CL_COMPLETE) {
+  if (status == CL_COMPLETE) {
     const bool timed = cl_.clGetEventProfilingInfo(command.event, CL_PROFILING_COMMAND_END, sizeof timing.end,
                                                    reinterpret_cast<char*>(&timing.end), nullptr) == CL_SUCCESS;
     timing.outcome = timed ? Outcome::timed : Outcome::untimed;

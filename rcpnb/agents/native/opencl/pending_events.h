@@ -1,6 +1,7 @@
 // The events of one queue whose times have not been read yet.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 
@@ -43,7 +44,7 @@ class PendingEvents {
   void close();  // lets go of all events, now and from now on
 
  private:
-  bool read_times(const Command& command, Wait wait) const;
+  bool read_times(const Command& command, Wait wait);
 
   const Table& cl_;
   const bool out_of_order_;
@@ -54,6 +55,7 @@ class PendingEvents {
   size_t being_read_ = 0;
   size_t collect_at_ = 0;
   bool closed_ = false;
+  std::atomic<bool> is_refused_{false};
 };
 
 }  // namespace rcpnb::opencl

@@ -26,6 +26,10 @@ _CERTAIN = {
         "to create a second queue. Keep the queue's context in a variable, or create the queue with profiling "
         "enabled."
     ),
+    "events refused": (
+        "The OpenCL driver stopped reporting on commands (error {}), as it does after a kernel faults. The last "
+        "commands are 'unfinished' and have no times. To find the one that faults, call finish() after each."
+    ),
     "looked up": (
         "The program looked up {}, which rcpnb cannot intercept. Commands queued that way ran in the right order, "
         "but are missing from the profile. To see them, use the matching function of core OpenCL."
