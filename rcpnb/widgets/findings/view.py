@@ -48,17 +48,15 @@ class FindingsView(LinkingView):
     def top_text(self) -> str:
         return self._lines(self._expensive.head(3))
 
-    def inside_kernel(self, call: int | None, files: Collection[str]) -> "FindingsView":
-        """Only the findings about the source lines of the kernel that ``call`` launched."""
-        own = FindingsView(self._trace)
-        own._rows = self._rows[self._rows["call"].isin([call]) & self._rows["file"].isin(files)]
-        return own
+    def cards_inside(self, call: int | None, files: Collection[str]) -> Markup:
+        """The findings about the source lines of the kernel that ``call`` launched."""
+        return html.join(map(self._card, self._inside(call, files).itertuples()))
 
-    def cards(self) -> Markup:
-        return html.join(map(self._card, self._rows.itertuples()))
+    def messages_inside(self, call: int | None, files: Collection[str]) -> list[str]:
+        return self._lines(self._inside(call, files)).splitlines()
 
-    def messages(self) -> list[str]:
-        return self._lines(self._rows).splitlines()
+    def _inside(self, call: int | None, files: Collection[str]) -> pd.DataFrame:
+        return self._rows[self._rows["call"].isin([call]) & self._rows["file"].isin(files)]
 
     @cached_property
     def _rows(self) -> pd.DataFrame:

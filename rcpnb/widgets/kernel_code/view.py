@@ -106,7 +106,7 @@ class CodeView(TraceView):
         said = []
         for costs in shown:
             said.append(top_lines_text(costs, charge_callers=self._charge_callers))
-            said += findings.messages() if (findings := self._findings_about(costs)) else []
+            said += self._findings.messages_inside(costs.call, costs.files) if self._findings else []
         if any(costs.is_simulated for costs in shown):
             said.append(SIMULATED)
         return "\n".join([*said, *self._others(len(shown))])
@@ -190,13 +190,13 @@ class CodeView(TraceView):
 
     def _annotated(self, name: str, form: Form) -> Markup:
         costs = KernelCosts(self._trace, name)
-        advice = findings.cards() if (findings := self._findings_about(costs)) else Markup()
+        advice = self._findings.cards_inside(costs.call, costs.files) if self._findings else Markup()
         warnings = warning_notes([] if self._in_report else costs.warnings)
         return annotated(costs, form, charge_callers=self._charge_callers) + advice + warnings
 
-    def _findings_about(self, costs: KernelCosts) -> FindingsView | None:
-        is_quick = self._trace.row_count("calls") <= MOST_CALLS_FOR_FINDINGS
-        return FindingsView(self._trace).inside_kernel(costs.call, costs.files) if is_quick else None
+    @cached_property
+    def _findings(self) -> FindingsView | None:
+        return FindingsView(self._trace) if self._trace.row_count("calls") <= MOST_CALLS_FOR_FINDINGS else None
 
 
 def _definition(code: str, name: str) -> int | None:
