@@ -1,20 +1,22 @@
 """Colours, the same in every view. All are visible on light and dark pages, and dark text is legible on them."""
 
+import hashlib
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from rcpnb.core.analysis.summary import summary
 from rcpnb.core.model.trace import Trace
 
-#: Paul Tol's "light" scheme, which colour-blind readers can tell apart.
-PALETTE = ("#77aadd", "#ee8866", "#44bb99", "#eedd88", "#ffaabb", "#99ddff", "#bbcc33", "#aaaa00")
-#: For a kernel whose colour in ``PALETTE`` is taken. Each is as far from all other colours as light ones can be.
+#: For the kernels that matter most. They are as far apart as such colours can be, also for colour-blind readers.
+PALETTE = ("#0099bb", "#ee9900", "#00cc77", "#dd5588", "#8877ff", "#ccee44", "#55eeff", "#ee88ff", "#888800", "#ffccbb")
+#: For the next kernels. They fill the largest gaps that ``PALETTE`` leaves.
 SPARE = (
-    *("#55ffbb", "#cc66bb", "#ffaa00", "#ff99ff", "#9977ee", "#eeccff", "#44aa44", "#44ddcc"),
-    *("#889966", "#00ccff", "#cc8800", "#0099ee", "#9988bb", "#66cc66", "#ff77aa", "#bbee66"),
+    *("#ee99aa", "#aa88aa", "#88bbff", "#bb66cc", "#ffbbff", "#33ffaa", "#aaddaa"),
+    *("#bb7744", "#88aa88", "#ff6644", "#009966", "#aabb00", "#ffcc55", "#00cccc"),
 )
 DISTINCT_KERNELS = len(PALETTE) + len(SPARE)
-MUTED = ("#9db8ad", "#c4a9a0", "#b5b596", "#8fb0b8", "#c2a8b4")
+MUTED = ("#b4b4ac", "#b0b4b4", "#bcb8b0")
 COPYING, CALLING, IDLE = "#a585dc", "#98aabb", "#cc6677"
 ACCENT, GOOD, BAD = "#3d85d6", "#1f9e7a", "#e0563f"
 #: For text and lines in pictures, which cannot follow the page's theme.
@@ -39,26 +41,29 @@ def kernel_colours(*traces: Trace) -> dict[str, str]:
 
 
 def name_colours(most_expensive_first: Iterable[str]) -> dict[str, str]:
-    """The first names each have a colour to themselves, and the rest share the muted ones.
+    """The first names share out ``PALETTE``, the next ones ``SPARE``, and the rest are grey.
 
-    A name alone decides its first and second choice, so one more kernel seldom changes the colour of another.
+    Each takes the free colour that its name prefers, so it mostly has the same one in another profile.
     """
-    names, owners = list(dict.fromkeys(most_expensive_first)), dict[str, str]()
-    left = sorted(names[:DISTINCT_KERNELS])
-    for shades in (PALETTE, SPARE):
-        left = [name for name in left if owners.setdefault(shade_of(name, shades), name) != name]
-    for name in left:
-        free = (colour for colour in (*PALETTE, *SPARE) if colour not in owners)
-        owners[next(free)] = name
-    colours = {name: colour for colour, name in owners.items()}
-    return colours | {name: shade_of(name, MUTED) for name in names[DISTINCT_KERNELS:]}
+    colours, free = dict[str, str](), [{*PALETTE}, {*SPARE}]
+    for name in dict.fromkeys(most_expensive_first):
+        if choices := next(filter(None, free), None):
+            colours[name] = max(choices, key=partial(_preference, name))
+            choices.remove(colours[name])
+        else:
+            colours[name] = shade_of(name, MUTED)
+    return colours
 
 
 def shade_of(name: str, shades: Sequence[str]) -> str:
     return shades[zlib.crc32(name.encode(errors="replace")) % len(shades)]
 
 
-def _names_by_time(trace: Trace) -> Iterable[str]:
-    if not trace.on_disk("kernels") and len(names := trace.kernels["name"].cat.categories) <= DISTINCT_KERNELS:
-        return names  # their order makes no difference, and would take a pass over every row
-    return summary(trace, "kernels").index.dropna()
+def _preference(name: str, colour: str) -> bytes:
+    return hashlib.sha256((colour + name).encode(errors="replace")).digest()
+
+
+def _names_by_time(trace: Trace) -> list[str]:
+    """Last come those that only a tuner launched, which the summary leaves out."""
+    every = () if trace.on_disk("kernels") else trace.kernels["name"].cat.categories
+    return [*summary(trace, "kernels").index.dropna(), *every]

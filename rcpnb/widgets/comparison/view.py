@@ -106,7 +106,7 @@ class ComparisonView(View):
         for title, rows in model_tables(self._compared, limit):
             parts += [html.heading(title), *[table(rows, formats={"Verdict": _badge})] * bool(len(rows))]
         if self._lists_kernels:
-            parts += [html.heading(self._sentence()), _verdicts(kernels, form, limit), html.note(_METHOD)]
+            parts += [html.heading(self._sentence()), _verdicts(self._compared, form, limit), html.note(_METHOD)]
             parts += map(html.note, self._notes(kernels.head(limit)))
         if self._lists_kernels and (changed := self._changed(kernels.head(limit))):
             rows = pd.DataFrame({"kernel": list(changed), "from before to after": list(changed.values())})
@@ -157,7 +157,9 @@ def _rows(kernels: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(interval=intervals, picture=rows["ratio"], verdict=kernels["verdict"].array)
 
 
-def _verdicts(kernels: pd.DataFrame, form: Form, limit: int) -> Markup:
+def _verdicts(compared: Compared, form: Form, limit: int) -> Markup:
+    kernels = compared.kernels
+    colours = theme.kernel_colours(*(run.trace for run in reversed(compared.pairs[0])))  # as in the later profile
     known = kernels.head(limit)["ratio"].dropna()
     reach = 1.25 * max([log(1.5), *(abs(log(ratio)) for ratio in known)])
     records = kernels.head(limit).to_dict("records")
@@ -168,7 +170,7 @@ def _verdicts(kernels: pd.DataFrame, form: Form, limit: int) -> Markup:
         _rows(kernels),
         form,
         titles=_TITLES,
-        colours=theme.name_colours(kernels.index),
+        colours={name: colours.get(name, theme.MUTED[0]) for name in kernels.index},
         formats=formats,
         missing={"picture": ""},
         limit=limit,

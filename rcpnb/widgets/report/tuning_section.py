@@ -36,7 +36,7 @@ def tuning_markup(trace: Trace, top_kernels: "pd.Series[str]") -> Markup:
         parts.append(html.note(f"{said} Trials count as compiling, and are left out of other totals and of findings."))
     if trace.row_count("kernels") <= _MOST_KERNELS:
         rows = _longest_search(trace, tuned) if tuned else _sizes(trace, top_kernels)
-        parts += [] if rows is None else [_search_markup(rows)]
+        parts += [] if rows is None else [_search_markup(trace, rows)]
     return html.join(parts)
 
 
@@ -55,11 +55,12 @@ def _sizes(trace: Trace, top_kernels: "pd.Series[str]") -> pd.DataFrame | None:
     return rows if len(rows) >= _LEAST_SIZES and rows["median_ns"].count() else None
 
 
-def _search_markup(rows: pd.DataFrame) -> Markup:
+def _search_markup(trace: Trace, rows: pd.DataFrame) -> Markup:
     first, count = rows.iloc[0], units.counted(len(rows), "configuration")
     kernel = bare_name(first["name"]) + ("" if pd.isna(first["problem"]) else f" ({first['problem']})")
     said = f"{kernel} ran in {count}" if pd.isna(first["tuner"]) else f"{first['tuner']} tried {count} of {kernel}"
     shared = ["tuner", "problem", "total_ns", *["name"] * (rows["name"].nunique() == 1)]
     sizes = ["global_size", "local_size"] * bool(pd.notna(first["tuner"]))
     rest = html.note('`p.summary("configurations")` has all rows and columns.')
-    return html.join([html.heading(said), configuration_table(rows.drop(columns=shared + sizes).head(_SHOWN)), rest])
+    listed = configuration_table(trace, rows.drop(columns=shared + sizes).head(_SHOWN))
+    return html.join([html.heading(said), listed, rest])

@@ -56,7 +56,7 @@ def _top_kernels(headline: Headline) -> Markup:
     if kernels.empty:
         return Markup()
     title = f"Top {_TOP} of {len(kernels):,} kernels" if len(kernels) > _TOP else "Kernel"
-    colours = theme.name_colours(kernels["name"].dropna())
+    colours = theme.kernel_colours(headline.trace)
     return table(kernels.head(_TOP), titles={"name": title}, colours=colours, text_limit=300)
 
 

@@ -4,6 +4,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from rcpnb.core.analysis.summary import summary
+from rcpnb.core.model.trace import Trace
 from rcpnb.widgets.base import html, theme
 from rcpnb.widgets.base.form import Form
 from rcpnb.widgets.base.table import table
@@ -25,12 +26,12 @@ _SUMMARIES = {
 }
 
 
-def configuration_table(rows: pd.DataFrame, form: Form = Form.STATIC) -> Markup:
+def configuration_table(trace: Trace, rows: pd.DataFrame, form: Form = Form.STATIC) -> Markup:
     """Without the columns that say nothing."""
     rows = rows.dropna(axis="columns", how="all")
     rows = rows.drop(columns="device") if "device" in rows and rows["device"].nunique() == 1 else rows
     titles = {"count": "Launches", "spill_bytes": "Spills"}
-    colours = theme.name_colours(rows["name"].dropna()) if "name" in rows else None
+    colours = theme.kernel_colours(trace) if "name" in rows else None
     limit = form.limit(20, 1000)
     return table(rows, form, titles=titles, colours=colours, wrap=("configuration",), limit=limit, text_limit=200)
 
@@ -50,11 +51,11 @@ class SummariesView(LinkingView):
         if rows.empty or (by == "lines" and rows["file"].isna().all()):
             return html.note(_SUMMARIES[by][1], "empty")
         if by == "configurations":
-            return configuration_table(rows, form)
+            return configuration_table(self._trace, rows, form)
         if "untimed" in rows and not rows["untimed"].any():
             rows = rows.drop(columns="untimed")
         if by == "functions":
             rows = rows.assign(file=rows["file"].str.replace(r"^.*/(?=[^/]+/[^/]+$)", "…/", regex=True))
-        colours = theme.name_colours(rows["name"].dropna()) if by == "kernels" else None
+        colours = theme.kernel_colours(self._trace) if by == "kernels" else None
         longest = 2000 if len(rows) <= 100 and form.interactive else 200
         return table(rows, form, colours=colours, limit=form.limit(20, 1000, 20_000), text_limit=longest)

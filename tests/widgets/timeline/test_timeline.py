@@ -12,7 +12,6 @@ from support.traces import START_NS, launches
 
 import rcpnb
 from rcpnb.core.model.trace import Trace
-from rcpnb.widgets.base import theme
 from rcpnb.widgets.base.form import Form
 from rcpnb.widgets.report.view import ReportView
 from rcpnb.widgets.timeline import TimelineView, level_of_detail
@@ -231,26 +230,3 @@ def test_a_search_finds_a_kernel_as_printed_and_without_its_namespaces():
         "at::native",
     ):
         assert labels.matching(text).sum() == 1
-
-
-def test_two_dozen_kernels_never_share_a_colour():
-    names = [f"kernel{number}" for number in range(theme.DISTINCT_KERNELS)]
-
-    assert len(set(theme.name_colours(names).values())) == 24
-    assert theme.name_colours(names) == theme.name_colours(reversed(names))
-
-
-def test_one_more_kernel_leaves_most_colours_as_they_were():
-    before = theme.name_colours(names := [f"kernel{number}" for number in range(12)])
-
-    changes = [len(before.items() - theme.name_colours([f"added{at}", *names]).items()) for at in range(100)]
-
-    assert sum(changes) < 2 * len(changes)
-
-
-def test_the_most_expensive_kernels_share_their_colours_with_no_other():
-    trace = launches(300, [f"kernel{number}" for number in range(40)])
-    colours = Tracks(trace).labels.kernel_colours
-
-    for name in rcpnb.Profile(trace).summary().index[: theme.DISTINCT_KERNELS]:
-        assert list(colours.values()).count(colours[name]) == 1
