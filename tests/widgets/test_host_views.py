@@ -54,8 +54,14 @@ def follow_links(report):
     timeline.wait_until(f"view.selection.reveal.start == {30 * MS} && view.selection.reveal.end == {50 * MS}")
 
     timeline.part("search").fill("sleep")
-    report.locator("td[data-to-kernel]").first.click()
+    size = report.page.viewport_size
+    report.page.set_viewport_size(size | {"height": 350})
+    (kernel := report.locator("td[data-to-kernel]").first).evaluate("(cell) => cell.scrollIntoView(false)")
+    expect(timeline.part("plotArea")).not_to_be_in_viewport()
+    kernel.dispatch_event("click")
     expect(timeline.part("details")).to_contain_text("gemm<4")
+    expect(timeline.part("plotArea")).to_be_in_viewport()
+    report.page.set_viewport_size(size)
     timeline.wait_until("view.search == '' && view.frame.bars.colour[view.frame.bars.event.indexOf(0)]")
 
 

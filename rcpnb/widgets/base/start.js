@@ -106,7 +106,8 @@ function kernelLink(model, signal) {
   });
   /** `say` gets a few words for the user if the answer is slow to come. */
   function ask(question, say) {
-    const id = `${tag}-${asked++}`, slow = setTimeout(say, 700, "Waiting for the running cell…");
+    // VS Code does not tell a view that its kernel was restarted.
+    const id = `${tag}-${asked++}`, slow = setTimeout(say, 700, "Waiting for the running cell… After a restart, run this cell again.");
     return new Promise((resolve, reject) => {
       if (!alive) throw gone();
       waiting.set(id, { resolve, reject });
@@ -116,8 +117,11 @@ function kernelLink(model, signal) {
   return {
     listen,
     ask,
-    /** For an order, which has no answer. `say` also gets why it failed, or no text when it is done. */
-    tell: (order, say) => ask(order, say).then(() => say(""), (error) => say(error.message)),
+    /** For an order, which has no answer. `say` also gets why it failed, or no text when it is done. True if it is. */
+    tell: (order, say) => ask(order, say).then(() => "", (error) => error.message).then((problem) => {
+      say(problem);
+      return !problem;
+    }),
     get: (name) => model.get(name),
     remember(changes) {
       if (!alive) return;

@@ -12,7 +12,9 @@ components.source = (element, files, { link, signal }) => {
   function choose(row) {
     mark(row);
     if (!link) return askOffline(element, "timeline", { kind: "source", place: placeOf(row) });
-    link.tell({ file: Number(row.closest("tbody").dataset.file), line: Number(row.dataset.line) }, say);
+    const order = { file: Number(row.closest("tbody").dataset.file), line: Number(row.dataset.line) };
+    if (element.closest(".widget-tab-contents")) tellAndShow(link, order, say, element, "timeline");
+    else link.tell(order, say); // alone, the code stays in sight, above its timeline
   }
 
   function unfold(file, isWhole) {
