@@ -36,6 +36,21 @@ OUTSIDE_THE_PAGE = """async ([number, parts]) => {
 }"""
 
 
+def test_views_work_in_a_page_that_has_lost_the_scripts(lab, page):
+    """As in VS Code, after it connects to a running kernel."""
+    lose = """\
+from rcpnb.widgets.base.notebook_widget import _shared_runtime
+_shared_runtime().comm.publish_msg("comm_close")
+p"""
+    notebook = lab.open(page, SET_UP, lose)
+    notebook.run(0)
+
+    report = notebook.run(1)
+
+    report.locator("td[data-to-kernel]").first.click()
+    expect(Timeline(report).part("details")).to_contain_text("events selected")
+
+
 def test_views_that_are_made_outside_the_page_are_whole_when_they_come_in(lab, page):
     cell = """\
 from support.measured import measured_trace

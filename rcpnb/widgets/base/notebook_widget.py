@@ -28,9 +28,9 @@ class _Runtime(anywidget.AnyWidget):
 _runtime: _Runtime | None = None
 
 
-def _shared_runtime() -> _Runtime:
+def _shared_runtime(other_than: object = None) -> _Runtime:
     global _runtime
-    if _runtime is None or _runtime.comm is None:
+    if _runtime is None or _runtime is other_than or _runtime.comm is None:
         script, styles, bokehjs = assets.script(), assets.styles(), assets.packed_bokehjs()
         digest = hashlib.sha256((script + styles).encode() + bokehjs).hexdigest()
         _runtime = _Runtime(script=script, styles=styles, bokehjs=bokehjs, digest=digest)
@@ -74,6 +74,9 @@ class Panel(anywidget.AnyWidget):
         super().close()
 
     def _reply(self, _panel: Any, message: dict[str, Any], _buffers: Any) -> None:
+        if "lacks_runtime" in message:
+            self.runtime = _shared_runtime(other_than=self.runtime)
+            return
         if self._answer is None:
             return
         try:

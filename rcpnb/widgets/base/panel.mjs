@@ -4,7 +4,12 @@ export default {
   // The second change drops the model's record of what the first replaced.
   initialize: ({ model }) => () => [{ markup: "", data: {} }, { state: {} }].forEach((emptied) => model.set(emptied)),
   async render({ model, el, host }) {
-    const shared = await host.getModel(model.get("runtime"));
+    const find = () => host.getModel(model.get("runtime"));
+    // When VS Code connects to a kernel again, it knows none of the earlier widgets.
+    const shared = await find().catch(() => new Promise((resolve) => {
+      model.on("change:runtime", resolve);
+      model.send({ lacks_runtime: true });
+    }).then(find));
     const loaded = (globalThis[Symbol.for("rcpnb")] ??= {});
     const runtime = (loaded[shared.get("digest")] ??=
       new Function(shared.get("script"))()(shared.get("bokehjs"), shared.get("styles")));
