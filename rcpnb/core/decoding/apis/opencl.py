@@ -42,6 +42,9 @@ _POSSIBLE = (
 
 
 class OpenClDecoder(ApiDecoder):
+    def had_device_fault(self) -> bool:
+        return bool(_subjects(self.processes, "events refused"))
+
     def report_missing(self, trace: Trace, orphans: int) -> bool:
         certain = list(_certainly_missing(trace, self.processes))
         for message in certain:
