@@ -51,4 +51,4 @@ def test_the_counts_are_exact(profile):
 
     assert (strided["global_sectors"], strided["ideal_global_sectors"]) == (32 * ITEMS, 4 * ITEMS)
     items = profile.kernels.set_index("name").loc["banks", "global_x"]
-    assert (banks["shared_wavefronts"], banks["ideal_shared_wavefronts"]) == (128 * items, 4 * items)
+    assert (banks["shared_wavefronts"], banks["ideal_shared_wavefronts"]) == (512 * items, 16 * items)

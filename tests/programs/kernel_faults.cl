@@ -24,7 +24,7 @@ kernel void banks(global const float *x, global float *y, int n) {
     for (int row = t / 32; row < 256; row += 8)
         tile[row][t % 32] = sum + row;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int k = 0; k < 128; ++k)
+    for (int k = 0; k < 512; ++k)
         sum += tile[(t + k) % 256][k % 32];  // BankConflicts
     y[i] = sum;
 }
@@ -36,7 +36,7 @@ kernel void banks_twin(global const float *x, global float *y, int n) {
     for (int row = t / 32; row < 256; row += 8)
         tile[row][t % 32] = sum + row;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int k = 0; k < 128; ++k)
+    for (int k = 0; k < 512; ++k)
         sum += tile[(t + k) % 256][k % 32];
     y[i] = sum;
 }
