@@ -4,19 +4,21 @@ It needs a CUDA GPU, torchvision and transformers. Each function in PROGRAMS bui
 """
 
 import argparse
+import gc
 import time
 from collections import Counter
 from pathlib import Path
+from statistics import median
 
 import torch
-from harness import interleaved, seconds, show
+from harness import seconds, show
 from torch import nn
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 import rcpnb
 
-STEPS = 10
+STEPS, ROUNDS = 10, 7
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -148,29 +150,28 @@ def measure(name, folder):
     step = PROGRAMS[name]()
     for _ in range(2):
         step_seconds(step)
-    with_rcpnb(step)
-    times = interleaved(
-        5,
-        plain=lambda: step_seconds(step),
-        ours=lambda: with_rcpnb(step)[1],
-        without=lambda: with_rcpnb(step, operators=False)[1],
-    )
-    ours, _, our_wait = with_rcpnb(step)
-    # Last, since torch.profiler slows the launches that follow it.
-    their_step = interleaved(3, theirs=lambda: with_torch_profiler(step, makes_table=False)[1])["theirs"]
     theirs, _, their_wait = with_torch_profiler(step)
+    rounds = []
+    for _ in range(ROUNDS):
+        # The host's speed drifts, so the three take turns. torch.profiler slows all later launches, until rcpnb has
+        # taken CUPTI over and released it.
+        their_step = with_torch_profiler(step, makes_table=False)[1]
+        gc.collect()  # which frees its records, in a quarter of a second
+        ours, own, our_wait = with_rcpnb(step)
+        rounds.append((step_seconds(step), own, their_step, our_wait))
     if folder:
         ours.save(folder / f"{name}.rcpnb")
         theirs.export_chrome_trace(str(folder / f"{name}.torch.json"))
     show_coverage(ours)
     show_agreement(ours, theirs)
     show_flops(ours, transformer() if name == "compiled" else step)  # the counter would turn the compiler off
-    plain, own, without = (1e3 * times[each] for each in ("plain", "ours", "without"))
-    steps = f"{plain:.1f} ms alone, {own:.1f} profiled, {without:.1f} without operators, {1e3 * their_step:.1f} theirs"
-    added = (own - plain) / (1e3 * their_step - plain)
+    plain, own, their_step, our_wait = map(median, zip(*rounds, strict=True))
+    steps = f"{1e3 * plain:.1f} ms alone, {1e3 * own:.1f} profiled, {1e3 * their_step:.1f} theirs"
+    added = (own - plain) / (their_step - plain)
     show("  added time, as a share of torch.profiler's", added, "x", at_most=0.5, baseline=steps)
     waits = f"{our_wait:.2f} s and {their_wait:.2f} s"
     show("  time to the table, as a share of torch.profiler's", our_wait / their_wait, "x", at_most=0.1, baseline=waits)
+    print("  each round, in ms:", *("{:.1f}/{:.1f}/{:.1f}".format(*(1e3 * each for each in times)) for times in rounds))
 
 
 if __name__ == "__main__":
