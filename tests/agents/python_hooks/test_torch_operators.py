@@ -1,7 +1,9 @@
 """PyTorch's operators, on the CPU. One notebook kernel serves most tests, so that PyTorch is imported once."""
 
+import ast
 import itertools
 import json
+import re
 import sys
 
 import pandas as pd
@@ -126,9 +128,10 @@ with torch.profiler.profile(record_shapes=True) as theirs:
     model(x).sum().backward()
 with torch.profiler.record_function(repr([each.name() for each in theirs.profiler.kineto_results.events()])): pass"""
     *names, theirs = profiled("", code).operators["name"]
+    left_out = "empty.*|as_strided|view|t|transpose|expand|detach|resolve_conj"
 
     assert len(names) > 50
-    assert repr(names) == theirs
+    assert names == [name for name in ast.literal_eval(theirs) if not re.fullmatch(f"(aten::)?({left_out})", name)]
 
 
 def test_inputs_of_every_kind(profiled):
@@ -202,6 +205,14 @@ parallel = nn.parallel.DistributedDataParallel(Net())"""
     assert rows(p, "AddmmBackward0", "module", "line") == LAYERS[::-1]
     assert rows(p, "c10d::allreduce_", "phase") == ["backward"]
     assert rows(p, "gloo:all_reduce", "tid", "parent") == [(None, None)]
+
+
+def test_only_the_views_that_the_program_makes_itself_have_rows(profiled):
+    p = profiled("", "torch.empty(8, 8).t() @ model.blocks[0].up.weight.t()")
+
+    assert rows(p, "aten::t", "parent") == [None, None]
+    assert len(rows(p, "aten::empty", "parent")) == len(rows(p, "aten::mm", "parent")) == 1
+    assert not p.operators["name"].isin(["aten::transpose", "aten::as_strided"]).any()
 
 
 def test_a_model_compiled_earlier_has_its_layers_and_is_not_compiled_again(profiled):

@@ -18,7 +18,7 @@ namespace {
 
 constexpr ActivityKind kKinds[] = {kKernel, kMemcpy, kPeerMemcpy, kMemset};
 constexpr size_t kBufferBytes = 256 * 1024, kMostSpares = 8;
-constexpr std::chrono::milliseconds kInterval{5};  // bounds what a killed program loses; each flush costs a launch a new buffer
+constexpr std::chrono::milliseconds kInterval{25};  // bounds what a killed program loses; each flush costs a launch a new buffer
 
 // CUPTI puts a record here when work is queued, and its times at a flush after the work has ended. It returns the
 // buffer only once all work in it has ended, which may be seconds later, so finished records are read before that.

@@ -106,10 +106,9 @@ void leave(Domain domain, const Function& function, const CallbackData& data) {
   const bool is_outermost = !--own.depth;
   if (counters::armed()) graphs::after_call(function, data);
   if (function.launches()) {
-    stack_sizes::learn(function, data, kernel_code::after_launch());
+    if (const std::optional<uint64_t> code = kernel_code::after_launch()) stack_sizes::learn(function, data, *code);
     counters::after_launch(data);
   }
-  if (function.role == Role::unloads_code) stack_sizes::forget_handles();
   if (is_outermost && own.call) end(own, domain, function, data);
   // An allocation that is captured into a graph has no memory yet.
   if (function.memory_hook && function.memory_hook->after && data.parameters && data.result && !own.made_graph_node) {

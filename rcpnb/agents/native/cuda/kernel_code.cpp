@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <algorithm>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
@@ -25,6 +26,7 @@ struct Kernel {
 struct Known {
   std::mutex mutex;  // never held across a driver call
   std::unordered_map<Handle, Kernel> kernels;
+  std::unordered_map<Handle, bool> is_large;  // by module
   std::unordered_map<std::string, uint64_t> first_of_symbol;
   std::unordered_map<uint32_t, uint64_t> others;  // by correlation
 
@@ -32,12 +34,15 @@ struct Known {
   int listeners = 0;
 };
 ProcessState<Known> known;
+std::atomic<Handle> recent[509];  // kernels that are the first of their symbols, which spares most launches the lock
+
+std::atomic<Handle>& place_in_recent(Handle kernel) { return recent[reinterpret_cast<uintptr_t>(kernel) % std::size(recent)]; }
 
 struct Launching {
   Handle kernel;
   const char* symbol;
   uint32_t correlation;
-  bool awaits_code = false;
+  bool is_new = false, awaits_code = false;
   uint64_t code = 0;
 };
 thread_local Launching launching;
@@ -73,9 +78,12 @@ uint64_t hash_of(std::string_view cubin, const std::string& symbol) {
 bool is_in_large_module(Handle kernel) {
   const OwnCalls ours;
   Handle module = nullptr;
+  if (!nv.cuModuleGetFunctionCount || nv.cuFuncGetModule(&module, Launch(kernel).function())) return false;
+  if (const std::lock_guard lock(known->mutex); known->is_large.count(module)) return known->is_large[module];
   unsigned count = 0;
-  return nv.cuModuleGetFunctionCount && nv.cuFuncGetModule(&module, Launch(kernel).function()) == 0 &&
-         nv.cuModuleGetFunctionCount(&count, module) == 0 && count > kMostKernelsInModule;
+  nv.cuModuleGetFunctionCount(&count, module);
+  const std::lock_guard lock(known->mutex);
+  return known->is_large[module] = count > kMostKernelsInModule;
 }
 
 void change_listeners(int by) {
@@ -86,7 +94,11 @@ void change_listeners(int by) {
 // With the lock held.
 void note_launch(const Kernel& kernel) {
   launching.code = kernel.code;
-  if (!kernel.is_first) known->others[launching.correlation] = kernel.code;
+  if (kernel.is_first) {
+    place_in_recent(launching.kernel) = launching.kernel;
+  } else {
+    known->others[launching.correlation] = kernel.code;
+  }
 }
 
 void learn(uint64_t code) {
@@ -98,8 +110,8 @@ void learn(uint64_t code) {
 }  // namespace
 
 void reset() {
+  forget_handles();
   const std::scoped_lock lock(known->mutex, known->listening);
-  known->kernels.clear();
   known->first_of_symbol.clear();
   known->others.clear();
   known->listeners = 0;
@@ -107,17 +119,20 @@ void reset() {
 
 void forget_handles() {
   const std::lock_guard lock(known->mutex);
+  std::fill(std::begin(recent), std::end(recent), nullptr);
   known->kernels.clear();
+  known->is_large.clear();
 }
 
 void forget_after_fork() { known.abandon(); }
 
 void before_launch(const Function& launch, const CallbackData& data, bool is_by_runtime) {
   launching = {Launch::kernel_of(launch, data), data.symbol, data.correlation};
-  if (!launching.symbol) return;
+  if (!launching.symbol || place_in_recent(launching.kernel).load(std::memory_order_relaxed) == launching.kernel) return;
   std::unique_lock lock(known->mutex);
   if (const auto found = known->kernels.find(launching.kernel); found != known->kernels.end()) return note_launch(found->second);
   lock.unlock();
+  launching.is_new = true;
   if (is_by_runtime && is_in_large_module(launching.kernel)) return learn(0);
   launching.awaits_code = true;
   change_listeners(+1);
@@ -127,9 +142,10 @@ void on_module(const ModuleData& module) {
   if (launching.awaits_code && !launching.code && module.code) learn(hash_of({module.code, module.code_size}, launching.symbol));
 }
 
-uint64_t after_launch() {
-  if (launching.awaits_code) change_listeners(-1);
-  return std::exchange(launching, {}).code;
+std::optional<uint64_t> after_launch() {
+  const Launching ended = std::exchange(launching, {});
+  if (ended.awaits_code) change_listeners(-1);
+  return ended.is_new ? std::optional(ended.code) : std::nullopt;
 }
 
 uint64_t take(const std::string& symbol, const KernelActivity& launch) {

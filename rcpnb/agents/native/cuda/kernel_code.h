@@ -1,6 +1,7 @@
 // A hash of each launched kernel's machine code, which tells apart the kernels that share a symbol.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "cuda/functions.h"
@@ -14,7 +15,7 @@ void forget_after_fork();
 // In this order, on the thread that launches.
 void before_launch(const Function& launch, const CallbackData& data, bool is_by_runtime);
 void on_module(const ModuleData& module);
-uint64_t after_launch();  // gives its hash, or 0
+std::optional<uint64_t> after_launch();  // for a kernel that is new, its hash or 0
 
 // Ask once for each launch. It is 0 if unknown, as for the kernels of a graph or a large library.
 uint64_t take(const std::string& symbol, const KernelActivity& launch);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
-#include <unordered_set>
 
 #include "cuda/capture.h"
 #include "cuda/libraries.h"
@@ -15,13 +14,9 @@ namespace {
 
 struct Known {
   std::mutex mutex;  // never held across a driver call
-  std::unordered_set<Handle> kernels;
   std::map<std::tuple<std::string, int, uint64_t>, uint64_t> bytes;
 };
 ProcessState<Known> known;
-std::atomic<Handle> recent[251];  // spares most launches the lock
-
-void forget_recent() { std::fill(std::begin(recent), std::end(recent), nullptr); }
 
 // A launch takes either of two kinds of handle.
 bool ask(int& value, int attribute, Handle kernel) {
@@ -34,15 +29,7 @@ bool ask(int& value, int attribute, Handle kernel) {
 
 void reset() {
   const std::lock_guard lock(known->mutex);
-  forget_recent();
-  known->kernels.clear();
   known->bytes.clear();
-}
-
-void forget_handles() {
-  const std::lock_guard lock(known->mutex);
-  forget_recent();
-  known->kernels.clear();
 }
 
 void forget_after_fork() { known.abandon(); }
@@ -50,16 +37,10 @@ void forget_after_fork() { known.abandon(); }
 void learn(const Function& launch, const CallbackData& data, uint64_t code) {
   if (!data.symbol || !data.result || *data.result) return;
   const Handle kernel = Launch::kernel_of(launch, data);
-  std::atomic<Handle>& latest = recent[reinterpret_cast<uintptr_t>(kernel) % std::size(recent)];
-  if (latest.load(std::memory_order_relaxed) == kernel) return;
-  std::unique_lock lock(known->mutex);
-  latest = kernel;
-  if (!known->kernels.insert(kernel).second) return;
-  lock.unlock();
   const OwnCalls ours;
   int bytes = 0, registers = 0;
   if (!ask(bytes, kLocalBytesOfFunction, kernel) || !ask(registers, kRegistersOfFunction, kernel)) return;
-  lock.lock();
+  const std::lock_guard lock(known->mutex);
   for (const uint64_t each : {code, uint64_t{0}}) {
     uint64_t& stored = known->bytes.try_emplace({data.symbol, std::max(registers, kFewestRegisters), each}, bytes).first->second;
     if (stored != static_cast<uint64_t>(bytes)) stored = kUnknown;

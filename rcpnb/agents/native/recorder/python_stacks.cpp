@@ -30,6 +30,7 @@ Place PythonStacks::here(ThreadLog& log) {
   const char* innermost = innermost_frame();
   if (!innermost) return {};
   const int instruction_offset = interpreter.load(std::memory_order_relaxed)->layout.frame_instruction;
+  if (innermost == held_.frame && field(innermost, instruction_offset) == held_.instruction) return held_.place;
   uint64_t hash = 0;
   size_t depth = 0;
   for_each_frame(innermost, [&](const char* frame, const char* code) {
@@ -40,6 +41,13 @@ Place PythonStacks::here(ThreadLog& log) {
     return true;
   });
   return depth ? look_up(log, hash | 1, depth) : Place{};
+}
+
+Place PythonStacks::hold(ThreadLog& log) {
+  release();
+  const Place place = here(log);
+  if (const char* frame = innermost_frame()) held_ = {frame, field(frame, interpreter.load()->layout.frame_instruction), place};
+  return place;
 }
 
 Place PythonStacks::look_up(ThreadLog& log, uint64_t hash, size_t depth) {

@@ -11,6 +11,9 @@ namespace rcpnb {
 class PythonStacks {
  public:
   Place here(ThreadLog& log);
+  // For a call that will ask again before it returns. Until `release`, that needs no walk.
+  Place hold(ThreadLog& log);
+  void release() { held_.frame = nullptr; }
 
  private:
   struct Position {
@@ -28,9 +31,15 @@ class PythonStacks {
     Frame frame;
   };
 
+  struct Held {
+    const char *frame = nullptr, *instruction = nullptr;
+    Place place;
+  };
+
   Place look_up(ThreadLog& log, uint64_t hash, size_t depth);
   const Frame& frame_at(ThreadLog& log, Position position);
 
+  Held held_;
   std::vector<Position> positions_;                      // room for the latest walk, innermost first
   HashCache<KnownStack> stacks_;
   std::unordered_map<const char*, KnownFrame> frames_;   // by instruction

@@ -62,6 +62,7 @@ std::unique_ptr<Context> on_start(const RecordFunction& function) { return begin
 // Checkpointing ends its second forward pass by raising when the last tensor is saved. A product saves its inputs
 // before it runs. Attention saves its result, so it has run by then.
 void on_end(const RecordFunction& function, Context* context) {
+  if (!context) return;
   const bool raised = uncaught_exceptions && uncaught_exceptions();
   end_operator(context, raised && !std::strstr(name_of(function), "attention"));
 }

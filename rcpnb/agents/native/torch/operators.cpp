@@ -28,6 +28,7 @@ struct Operator {
   bool is_hidden = false;    // with all that it calls
   bool is_range = false;     // from `record_function`, and not one call
   bool awaits_node = false;  // the engine's record around a backward function
+  bool holds_stack = false;
   const char* frame = nullptr;           // the innermost one, if it lasts as long as the operator
   const char* backward_frame = nullptr;  // this one and those above it only started the backward pass
   std::shared_ptr<LaunchSites> sites;
@@ -85,6 +86,15 @@ const LaunchSite* site_in(const Operator& graph, const char* top) {
 
 bool starts_with(std::string_view text, std::string_view prefix) { return text.substr(0, prefix.size()) == prefix; }
 
+// These only make a view or an empty tensor, and are a third of all operators.
+bool is_bookkeeping(std::string_view name) {
+  static constexpr std::string_view kNames[] = {
+      "aten::empty", "aten::as_strided", "aten::view", "aten::empty_strided", "aten::transpose", "aten::empty_like", "aten::t",
+      "aten::detach", "detach", "aten::slice", "aten::narrow", "aten::select", "aten::expand", "aten::permute", "aten::squeeze",
+      "aten::unsqueeze", "aten::_unsafe_view", "aten::_reshape_alias", "aten::result_type", "aten::resolve_conj"};
+  return std::find(std::begin(kNames), std::end(kNames), name) != std::end(kNames);
+}
+
 struct Running final : Context {
   Operator* own = nullptr;            // its thread keeps it until it has ended
   std::unique_ptr<Operator> if_async;  // then no thread does
@@ -105,12 +115,15 @@ class ThreadOperators {
     return open_.empty() ? nullptr : open_.back().get();
   }
 
-  void begin(Running& running, ThreadLog& log, std::string_view name, const RecordFunction& function) {
+  // Null if it is left out.
+  std::unique_ptr<Running> begin(ThreadLog& log, std::string_view name, const RecordFunction& function) {
     Operator* parent = innermost(log);
     const char* frame = python::innermost_frame();
     // The threads that share an operator's work are part of that operator.
-    if (parent ? parent->is_hidden : !frame && in_parallel_region()) return;
+    if (parent ? parent->is_hidden : !frame && in_parallel_region()) return nullptr;
+    if (parent && !parent->is_range && parent->frame == frame && is_bookkeeping(name)) return nullptr;
 
+    auto running = std::make_unique<Running>();
     std::unique_ptr<Operator> own = fresh();
     own->generation = ThreadLog::generation;
     own->is_range = function.scope == Scope::user;
@@ -120,7 +133,8 @@ class ThreadOperators {
     own->is_hidden = !describe_into(own->record, log, name, function) || !locate(*own, parent, log, name, function, frame);
     own->record.tid = function.is_async ? 0 : log.tid;
     own->record.start_ns = log.clock.now();
-    running.own = (function.is_async ? running.if_async = std::move(own) : open_.emplace_back(std::move(own))).get();
+    running->own = (function.is_async ? running->if_async = std::move(own) : open_.emplace_back(std::move(own))).get();
+    return running;
   }
 
  private:
@@ -212,7 +226,8 @@ class ThreadOperators {
         phase = Phase::forward;  // an optimizer may run the model again
       }
       const bool has_module = phase != Phase::optimizer && phase != Phase::data;
-      const Place place = log.python_stacks.here(log);
+      own.holds_stack = !own.is_range && !function.is_async;
+      const Place place = own.holds_stack ? log.python_stacks.hold(log) : log.python_stacks.here(log);
       const bool borrows = phase == Phase::backward && !place.line;  // autograd's own thread has no user's frame
       own.set({has_module ? caller.module : 0, borrows ? own.record.stack : place.stack, borrows});
     }
@@ -257,6 +272,7 @@ namespace {
 void end(Operator& own, bool was_stopped) {
   ThreadLog* log = own.is_hidden ? nullptr : ThreadLog::current();
   if (!log || own.generation != ThreadLog::generation) return;
+  if (own.holds_stack) log->python_stacks.release();
   OperatorRecord& record = own.record;
   record.end_ns = std::max(record.start_ns, log->clock.now());
   if (was_stopped && record.phase == Phase::backward) record.shapes = 0;
@@ -278,9 +294,8 @@ std::unique_ptr<Context> begin_operator(std::string_view name, const RecordFunct
     ThreadLog* log = ThreadLog::current();
     if (!log || !call_filter::would_accept_call(log->control, 0)) return;
     if (!log->torch_operators) log->torch_operators = std::make_shared<ThreadOperators>();
-    running = std::make_unique<Running>();
-    log->torch_operators->begin(*running, *log, name, function);
-    if (sites && running->own) running->own->sites = sites;
+    running = log->torch_operators->begin(*log, name, function);
+    if (sites && running) running->own->sites = sites;
   });
   return running;
 }
