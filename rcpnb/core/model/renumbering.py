@@ -39,17 +39,23 @@ def compacted(frames: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     result: dict[str, pd.DataFrame] = {}
     row_maps: dict[str, RowMap] = {}
     for table in (each for each in in_dependency_order() if each.name in frames):
-        frame = frames[table.name]
-        if table.indexed_like in row_maps:
-            frame = frame[row_maps[table.indexed_like](frame.index.to_numpy(np.int64)) >= 0]
-        for column, owner in table.owners.items():
-            if owner in row_maps:
-                frame = frame[frame[column].isna() | (row_maps[owner](row_numbers(frame[column])) >= 0)]
-        if not table.indexed_like and (len(frame) or not table.may_be_unlisted):
-            row_maps[table.name] = _places_in(frame.index)
+        frame = without_orphans(table, frames[table.name], row_maps)
+        note_kept(table, frame.index, row_maps)
         result[table.name] = plain_index(renumbered(table, frame, row_maps))
     return result
 
 
-def _places_in(kept: "pd.Index[int]") -> RowMap:
-    return lambda rows: kept.get_indexer(pd.Index(rows, copy=False))
+def without_orphans(table: Table, frame: pd.DataFrame, row_maps: Mapping[str, RowMap]) -> pd.DataFrame:
+    """``frame`` is any part of the table. An orphan belongs to a row that is gone."""
+    if row_map := row_maps.get(table.indexed_like or ""):
+        frame = frame[row_map(frame.index.to_numpy(np.int64)) >= 0]
+    for column, owner in table.owners.items():
+        if owner in row_maps:
+            frame = frame[frame[column].isna() | (row_maps[owner](row_numbers(frame[column])) >= 0)]
+    return frame
+
+
+def note_kept(table: Table, kept: "pd.Index[int]", row_maps: dict[str, RowMap]) -> None:
+    """Adds the map that numbers all the rows that a table keeps from 0."""
+    if not table.indexed_like and (len(kept) or not table.may_be_unlisted):
+        row_maps[table.name] = lambda rows: kept.get_indexer(pd.Index(rows, copy=False))

@@ -4,11 +4,13 @@ import json
 
 import pandas as pd
 import pytest
-from support.profiler_files import INTERCEPT, event, load
+from support.profiler_files import event, load
 
 import rcpnb
 from rcpnb.core.file_io import text_file
-from rcpnb.core.formats.chrome import events, scanner
+from rcpnb.core.formats.chrome import events, rcpnb_extension, scanner
+from rcpnb.core.model.tables import TABLES
+from rcpnb.core.storage.lazy_trace import LazyTrace
 
 LAYERS = 8
 _INPUTS = {"Input Dims": [[2, 3], [3, 5]], "Input type": ["float", "float"]}
@@ -45,6 +47,7 @@ def small_pieces(monkeypatch):
         monkeypatch.setattr(scanner, "LOOKAHEAD", 1000)
         monkeypatch.setattr(events, "WINDOW_EVENTS", 25)
         monkeypatch.setattr(events, "_BATCH_EVENTS", 40)
+        monkeypatch.setattr(rcpnb_extension, "_ROWS_AT_ONCE", 8)
 
     return use
 
@@ -67,21 +70,68 @@ def test_periods_give_the_same_tables(tmp_path, small_pieces):
     assert parts.operators["flops"].sum() == 2 * LAYERS * 60
 
 
-@pytest.mark.parametrize("writer", ["rcpnb", "intercept layer"])
-def test_other_writers_are_limited_only_by_free_memory(writer, tmp_path, small_pieces, monkeypatch):
-    whole = load(tmp_path, training() if writer == "rcpnb" else INTERCEPT)
-    whole.save(saved := tmp_path / "saved.json")
-    text = saved.read_text() if writer == "rcpnb" else INTERCEPT
+def assert_equal(parts, whole):
+    assert isinstance(parts._trace, LazyTrace)
+    for name in TABLES:
+        pd.testing.assert_frame_equal(parts._trace.table(name), whole._trace.table(name), obj=name)
+    assert parts.info == whole.info
+
+
+@pytest.fixture(scope="module")
+def own_json(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own")
+    load(folder, training()).save(folder / "saved.json")
+    return (folder / "saved.json").read_text()
+
+
+def edited(text):
+    """As a script would: some events are gone, one has an impossible time, and all are in another order."""
+    given = json.loads(text)
+    kept = [each for each in given["traceEvents"] if each["ph"] != "X" or each["args"]["row"] % 5 != 1]
+    next(each for each in kept if each.get("cat") == "kernel")["ts"] = 10**15
+    return json.dumps(given | {"traceEvents": kept[::-1]}, indent=1, sort_keys=True)
+
+
+@pytest.mark.parametrize("change", [str, edited])
+def test_a_large_trace_of_our_own_gives_the_same_tables(own_json, change, tmp_path, small_pieces):
+    whole = load(tmp_path, change(own_json))
     small_pieces()
-    monkeypatch.setattr(events, "_BATCH_EVENTS", 40 if writer == "rcpnb" else 1)
 
-    parts = load(tmp_path, text)
+    assert_equal(load(tmp_path, change(own_json)), whole)
+    assert len(whole.allocations) == LAYERS
+    assert len(whole.kernels) == (16 if change is str else 13)
 
-    for name in ("calls", "kernels", "transfers", "markers", "queues"):
-        pd.testing.assert_frame_equal(getattr(parts, name), getattr(whole, name), obj=name)
-    monkeypatch.setattr(events, "free_bytes", lambda: 1000)
-    with pytest.raises(rcpnb.RcpnbError, match="more memory than is free"):
-        load(tmp_path, text)
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"row":1,', '"row":0,', "two events are the same row"),
+        ('"bytes":[64,', '"bytes":[-64,', "negative bytes"),
+        ('"bytes":[64,', '"bytes":[64,64,', "is longer than"),
+    ],
+)
+def test_a_large_trace_of_our_own_is_checked_at_once(own_json, old, new, message, tmp_path, small_pieces):
+    small_pieces()
+
+    with pytest.raises(rcpnb.RcpnbError, match=message):
+        load(tmp_path, own_json.replace(old, new))
+
+
+def test_the_intercept_layers_commands_keep_their_calls_across_periods(tmp_path, small_pieces):
+    listed = []
+    for each in range(20):
+        at, common = 100 + 10 * each, {"ph": "X", "pid": 5, "dur": 2, "args": {"id": each}}
+        listed.append(common | {"tid": 51, "name": "clEnqueueNDRangeKernel( add )", "ts": at})
+        for place, stage in enumerate(["Queued", "Submitted", "Execution"], 1):
+            listed.append(
+                common | {"tid": place + (1 + each // 15) / 10, "name": f"add ({stage})", "ts": at + 90 * place}
+            )
+    whole = load(tmp_path, json.dumps(listed))
+    small_pieces()
+
+    assert_equal(load(tmp_path, json.dumps(listed)), whole)
+    assert whole.kernels["call"].tolist() == list(range(20))
+    assert (whole.kernels["queued_ns"].count(), len(whole.queues)) == (20, 2)
 
 
 def test_one_value_that_does_not_fit_in_memory_is_refused(tmp_path, small_pieces, monkeypatch):

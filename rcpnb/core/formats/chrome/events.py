@@ -6,7 +6,7 @@ the longer of two first. ``pid`` and ``tid`` are as written, and ``thread`` is a
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -24,7 +24,6 @@ from rcpnb.core.importing.event_rows import TIMES
 from rcpnb.core.model.bad_times import OUT_OF_RANGE_NS
 from rcpnb.core.model.columns import Rows
 from rcpnb.core.storage.spool import Spool, Ticket
-from rcpnb.core.util.available_memory import free_bytes
 from rcpnb.core.util.groupby import rows_by_key
 
 MAX_MICROSECONDS = OUT_OF_RANGE_NS // 1000
@@ -33,8 +32,6 @@ WINDOW_EVENTS = 200_000
 _USUAL_EVENT_BYTES = 300
 _BATCH_EVENTS = 20_000
 _SAMPLES_PER_WINDOW = 200
-#: While tables are made, for each byte of the frames that are joined.
-_PEAK_PER_BYTE = 6
 _SCHEMA = pa.schema(
     {
         "name": pa.large_string(),
@@ -72,25 +69,9 @@ class Events:
         return sum(map(len, self._samples)) <= _SAMPLES_PER_WINDOW
 
     def spans(self, categories: Collection[str]) -> Iterator[pd.DataFrame]:
-        """As ``of``, without the instants. There is at least one frame."""
-        yield self._frame(_SCHEMA.empty_table())
+        """As ``of``, without the instants."""
         if present := [each for each in categories if each in self.categories]:
             yield from (rows[~rows["is_instant"]] for rows in self.of(present))
-
-    def joined(self, frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-        """For frames with the same columns and types, if they fit in memory. Each name is still kept only once."""
-        parts, room = [], free_bytes()
-        for frame in frames:
-            parts.append(frame)
-            room -= int(frame.memory_usage().sum()) * _PEAK_PER_BYTE
-            if room < 0:
-                raise self.scanner.out_of_memory()
-        parts = [each for each in parts if len(each)] or parts[:1]
-        names = {
-            column: pd.CategoricalDtype([*{name: None for each in parts for name in each[column].cat.categories}])
-            for column in parts[0].select_dtypes("category")
-        }
-        return pd.concat([each.astype(names) for each in parts])
 
     def of(self, categories: Collection[str], names: Collection[str] = ()) -> Iterator[pd.DataFrame]:
         """Those with one of the categories or names, in the file's order. The index counts the file's events."""
@@ -177,6 +158,21 @@ class Events:
             end_ns=start + duration,
             **{name: pd.Series(values, dtype=object) for name, values in given.items()},
         )
+
+
+def launch_times(calls: "list[pd.Series[int]]", commands: "list[pd.Series[int]]") -> "pd.Series[int]":
+    """For each command, the start of its call. It uses up ``calls``, starts by id, and ``commands``, ids by event."""
+    found: list[Any] = [pd.Series([], np.empty(0, np.int64), np.int64)]
+    if sum(map(len, calls)):  # sorted, because a hash table would take several times the memory
+        starts = pd.concat([each for each in calls if len(each)])
+        calls.clear()
+        starts = starts.take(np.lexsort((starts, starts.index)))
+        while commands:
+            ids = commands.pop(0)
+            own = starts.take(np.searchsorted(starts.index, ids).clip(max=len(starts) - 1))
+            found.append(own.set_axis(ids.index)[own.index == ids.to_numpy()])
+    times: pd.Series[int] = pd.concat(found)
+    return times
 
 
 def in_order(frame: pd.DataFrame) -> pd.DataFrame:

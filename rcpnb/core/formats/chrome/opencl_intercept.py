@@ -6,17 +6,21 @@ from typing import Any
 import pandas as pd
 
 from rcpnb.core.apis import command_name
-from rcpnb.core.formats.chrome.events import Events, argument, host_rows, in_order, whole_numbers
-from rcpnb.core.importing.build_trace import assemble, axes, directions_in
+from rcpnb.core.formats.chrome.events import Events, argument, host_rows, in_order, launch_times, whole_numbers
+from rcpnb.core.importing.build_trace import Assembly, axes, directions_in
 from rcpnb.core.importing.event_rows import TIMES, command_rows, looked_up
 from rcpnb.core.model import tables
+from rcpnb.core.model.columns import row_numbers
 from rcpnb.core.model.trace import Trace
+from rcpnb.core.storage.spill_to_disk import spilled
 
 _FUNCTION = r"cl[A-Z]\w+"
 _TRANSFER = r"clEnqueue.*(Read|Write|Copy|Fill|Map|Unmap|Migrate|Mem)"
 _DIRECTIONS = {"Read": "to_host", "Write": "to_device", "Copy": "on_device", "Fill": "on_device"}
 _DIRECTIONS |= {"DtoH": "to_host", "HtoD": "to_device", "DtoD": "on_device"}
 _STAGES = {"Queued": "queued_ns", "Submitted": "submit_ns"}
+_STAGE = r" \((Queued|Submitted|Execution)\)$"
+_THREAD = re.compile(r"\d+(\.0)?")
 _QUEUE_NAME = re.compile(r"\w+ 0x[\w.]+ (.+) \(CL_DEVICE_TYPE_(\w+)\)")
 
 
@@ -29,7 +33,29 @@ def wrote(events: Events) -> bool:
 
 
 def to_trace(events: Events) -> Trace:
-    spans = in_order(events.joined(map(_facts, events.spans(events.categories))))
+    devices = _devices(events)
+    assembly = Assembly(devices.drop_duplicates("name"), None)
+    periods = (in_order(_facts(rows[~rows["is_instant"]])) for rows, _ in events.windows(_launch_times(events)))
+    chunks = (Trace(**assembly.add(_frames(spans, devices))) for spans in periods)  # type: ignore[arg-type]
+    trace = next(chunks) if events.is_one_window else spilled(chunks)
+    for name, frame in assembly.hardware().items():
+        trace.set_table(name, frame)
+    assembly.finish(trace)
+    return trace
+
+
+def _launch_times(events: Events) -> "pd.Series[int]":
+    """They bring a command and its stages into the period of its call."""
+    calls, commands = [], []
+    for rows in events.spans(() if events.is_one_window else events.categories):
+        ids = whole_numbers(argument(rows, "id")).dropna().astype("int64")
+        on_host = _on_host(rows.loc[ids.index])
+        calls.append(pd.Series(row_numbers(rows["start_ns"][ids.index[on_host]]), ids[on_host]))
+        commands.append(ids[~on_host])
+    return launch_times(calls, commands)
+
+
+def _frames(spans: pd.DataFrame, devices: pd.DataFrame) -> dict[str, pd.DataFrame]:
     stage, ids, on_host = spans["stage"], spans["id"], spans["on_host"]
     calls = host_rows(spans[on_host]).assign(api="opencl")
 
@@ -37,7 +63,6 @@ def to_trace(events: Events) -> Trace:
     rows = command_rows(work, work["id"], calls, ids[on_host]).assign(api="opencl", **work[["pid", "queue"]])
     for title, column in _STAGES.items():
         rows[column] = looked_up(work["id"], spans["start_ns"].set_axis(ids)[(stage == title).to_numpy()])
-    devices = _devices(events)
     rows["device"] = looked_up(rows["queue"], devices["name"].astype("category"))
     if devices["name"].nunique() == 1:
         rows["device"] = tables.repeated(devices["name"].iloc[0], len(rows))
@@ -51,20 +76,18 @@ def to_trace(events: Events) -> Trace:
         "transfers": rows[transfer].join(work[["direction", "bytes"]]),
         "commands": rows[~kernel & ~transfer],
         "calls": calls,
-        "devices": devices.drop_duplicates("name"),
     }
-    return assemble({name: frame.reset_index(drop=True) for name, frame in frames.items()})
+    return {name: frame.reset_index(drop=True) for name, frame in frames.items()}
 
 
 def _facts(spans: pd.DataFrame) -> pd.DataFrame:
-    """Without the texts, which take most of the memory. Options add a kernel's sizes or a copy's bytes to a name."""
+    """Options add a kernel's sizes or a copy's bytes to a name."""
     details = spans["name"].astype("string")
-    stage = details.str.extract(r" \((Queued|Submitted|Execution)\)$", expand=False)
-    on_thread = [not isinstance(tid, str) and bool(re.fullmatch(r"\d+(\.0)?", str(tid))) for tid in spans["tid"]]
+    stage = details.str.extract(_STAGE, expand=False)
     return spans[[*TIMES, "is_instant"]].assign(
         name=details.str.extract(r"^([^\s(]*)", expand=False).astype("category"),
         stage=stage.astype("category"),
-        on_host=(details.str.match(_FUNCTION) & pd.Series(on_thread, spans.index, bool) & stage.isna()).astype(bool),
+        on_host=_on_host(spans),
         id=whole_numbers(argument(spans, "id")),
         pid=whole_numbers(spans["pid"]),
         tid=whole_numbers(spans["tid"]),
@@ -74,6 +97,13 @@ def _facts(spans: pd.DataFrame) -> pd.DataFrame:
         **_size(details, "GWS", "global"),
         **_size(details, "LWS", "local"),
     )
+
+
+def _on_host(spans: pd.DataFrame) -> "pd.Series[bool]":
+    names = spans["name"].astype("string")
+    on_thread = [not isinstance(tid, str) and bool(_THREAD.fullmatch(str(tid))) for tid in spans["tid"]]
+    is_call = names.str.match(_FUNCTION) & names.str.extract(_STAGE, expand=False).isna()
+    return is_call.astype(bool) & pd.Series(on_thread, spans.index, bool)
 
 
 def _queue(tid: Any, staged: bool) -> int | None:

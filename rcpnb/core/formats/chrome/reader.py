@@ -7,6 +7,7 @@ from rcpnb.core.file_io import text_file
 from rcpnb.core.file_io.file_format import BAD_VALUE, Format, Head, bad_value
 from rcpnb.core.formats.chrome import opencl_intercept, rcpnb_extension, torch_profiler
 from rcpnb.core.formats.chrome.events import Events
+from rcpnb.core.formats.chrome.scanner import OWN_KEY
 from rcpnb.core.formats.chrome.writer import write
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.storage.spool import Spool
@@ -18,7 +19,7 @@ def read(path: Path) -> Trace:
     with Spool() as spool:
         events = Events(stream, spool)
         try:
-            if rcpnb_extension.KEY in events.about:
+            if OWN_KEY in events.about:
                 trace = rcpnb_extension.to_trace(events)
             elif opencl_intercept.wrote(events):
                 trace = opencl_intercept.to_trace(events)

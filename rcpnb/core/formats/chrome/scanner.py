@@ -3,9 +3,11 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -22,11 +24,15 @@ LOOKAHEAD = 1 << 21
 #: For each character of one long value, while it becomes Python's objects and then a table.
 _PEAK_PER_CHARACTER = 12
 
+#: The top-level key under which rcpnb keeps the rows that are no events.
+OWN_KEY = "rcpnb"
+
 _GAP = re.compile(r"[\s,]*")
 _COLON = re.compile(r"\s*:?\s*")
 _PHASE = re.compile(r'"ph"\s*:')
 _BETWEEN_EVENTS = re.compile(r'\}(?=\s*+,\s*+\{\s*+")')
 _AFTER_EVENT = re.compile(r'\}\s*+(?:,\s*+(?=\{\s*")|,?\s*+(?=\]\s*+(?:,\s*"\w+"\s*:|\}?\s*\Z)))')
+_PLAIN_VALUES = re.compile(r'(?:\s*+(?:"(?:[^"\\]++|\\.)*+"|[\w.+-]++)\s*+,){1,4096}+')
 _TEXT_TO_LINE_END = re.compile(r'"[^\n]*"(?=,?[ \t\r]*\n)')
 
 
@@ -45,6 +51,16 @@ class Event(msgspec.Struct, gc=False):
 # A float cannot hold microseconds since 1970 to the nanosecond.
 _QUICK = msgspec.json.Decoder(list[Event], float_hook=Decimal)
 _TOLERANT = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, strict=False)
+
+
+class PackedList:
+    """A long list of JSON, which takes little memory. Each text has some values, with commas between them."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._pieces = [zlib.compress(f"[{text}]".encode(errors="replace"), 1) for text in texts]
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(json.loads(zlib.decompress(piece), strict=False) for piece in self._pieces)
 
 
 class Scanner:
@@ -80,32 +96,51 @@ class Scanner:
             "Use the file as the profiler wrote it."
         )
 
-    def out_of_memory(self) -> FileError:
-        return FileError(
-            f"{self._path} needs more memory than is free. Record a shorter run, or run `rcpnb convert` on a larger "
-            "machine and open the .rcpnb folder."
-        )
-
     def _document(self) -> Iterator[list[Event]]:
         self.is_bare_array = self._next() == "["
         if self.is_bare_array:
             yield from self._array()
         else:
-            self._at += 1
-            while self._next() != "}":
-                key = self._value()
-                self._skip(_COLON)
+            for key in self._keys():
                 name = _TEXT_TO_LINE_END.match(self._text, self._at) if key == "traceName" else None
                 if key == "traceEvents" and self._next() == "[":
                     self.about[key] = None
                     yield from self._array()
                 elif name and '",' not in name[0]:
                     self._at = name.end()  # a path, whose backslashes torch.profiler has not always escaped
+                elif key == OWN_KEY and self._next() == "{":
+                    self.about[key] = {
+                        own: self._packed() if own == "tables" else self._value() for own in self._keys()
+                    }
                 else:
                     self.about[key] = self._value()
-            self._at += 1
         if self._next() not in ("", "\x1a"):
             raise json.JSONDecodeError("more follows the trace's end", self._text, self._at)
+
+    def _keys(self) -> Iterator[str]:
+        """Of an object. The caller reads the value of each."""
+        self._at += 1
+        while self._next() != "}":
+            if not isinstance(key := self._value(), str):
+                raise json.JSONDecodeError("a key must be in quotes", self._text, self._at)
+            self._skip(_COLON)
+            yield key
+        self._at += 1
+
+    def _packed(self) -> Any:
+        """As ``_value``, with a ``PackedList`` for each list."""
+        if (first := self._next()) == "{":
+            return {key: self._packed() for key in self._keys()}
+        return PackedList(self._value_texts()) if first == "[" else self._value()
+
+    def _value_texts(self) -> Iterator[str]:
+        self._at += 1
+        while self._next() != "]":
+            start = self._at
+            if self._skip(_PLAIN_VALUES) == start:
+                self._value()
+            yield self._text[start : self._at].removesuffix(",")
+        self._at += 1
 
     def _array(self) -> Iterator[list[Event]]:
         self._at += 1
@@ -181,7 +216,10 @@ class Scanner:
             size += len(piece)
         self._text += "".join(pieces)
         if size and len(self._text) * _PEAK_PER_CHARACTER > free_bytes():
-            raise self.out_of_memory()
+            raise FileError(
+                f"{self._path} needs more memory than is free. Record a shorter run, or run `rcpnb convert` on a "
+                "larger machine and open the .rcpnb folder."
+            )
         return size > 0
 
     def _skip(self, pattern: re.Pattern[str]) -> int:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rcpnb.core.formats.chrome.events import Events, in_order, whole_numbers
+from rcpnb.core.formats.chrome.events import Events, in_order, launch_times, whole_numbers
 from rcpnb.core.formats.chrome.torch_arguments import MEMORY_EVENTS, memory_devices, number
 from rcpnb.core.formats.torch_operators import ANNOTATIONS
 from rcpnb.core.model.columns import row_numbers
@@ -33,8 +32,7 @@ class Survey:
         self.has_hip_calls = False
         #: torch.profiler writes an event for the time that it was on.
         self.recorded_span: tuple[int, int] | None = None
-        calls: list[pd.Series[Any]] = [pd.Series([], [], np.int64)]
-        commands = calls.copy()
+        calls, commands = [], []
         for rows in events.of([each for each in events.categories if each.lower() in _TABLES], MEMORY_EVENTS):
             table = _tables(rows)
             called, work = rows[table == "calls"], rows[table.isin(["kernels", "transfers"])]
@@ -47,10 +45,7 @@ class Survey:
             own = rows[(rows["category"] == "Trace") & (rows["pid"] == "Spans")].dropna(subset="end_ns")
             if times := [*own["start_ns"], *own["end_ns"], *(self.recorded_span or ())]:
                 self.recorded_span = int(min(times)), int(max(times))
-        starts, ids = pd.concat(calls).groupby(level=0).min(), pd.concat(commands)
-        ids = ids[ids.isin(starts.index)]
-        #: For each command, the start of its call.
-        self.launch_times = pd.Series(starts[ids].to_numpy(), ids.index.astype(np.int64))
+        self.launch_times = launch_times(calls, commands)
 
 
 @dataclass

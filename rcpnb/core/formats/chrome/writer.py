@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from rcpnb.core.file_io.atomic_write import replacing
 from rcpnb.core.formats.chrome import rcpnb_extension
 from rcpnb.core.formats.chrome.python_stacks import function_spans, with_stack_texts
+from rcpnb.core.formats.chrome.scanner import OWN_KEY
 from rcpnb.core.importing.event_rows import TIMES
 from rcpnb.core.model import tables
 from rcpnb.core.model.stacks import Stacks
@@ -34,7 +35,7 @@ def write(trace: Trace, path: Path) -> None:
     tracks, names = _tracks(shown)
     with replacing(path) as draft, draft.open("wb") as file:
         described = _json(rcpnb_extension.describe(trace))
-        file.write(f'{{"displayTimeUnit":"ns","{rcpnb_extension.KEY}":{described},\n"traceEvents":[\n'.encode())
+        file.write(f'{{"displayTimeUnit":"ns","{OWN_KEY}":{described},\n"traceEvents":[\n'.encode())
         file.write(",\n".join(map(_json, names)).encode())
         for name, frame in shown.items():
             for first in range(0, len(frame), _ROWS_AT_ONCE):
