@@ -153,10 +153,11 @@ def measure(name, folder):
     theirs, _, their_wait = with_torch_profiler(step)
     rounds = []
     for _ in range(ROUNDS):
-        # The host's speed drifts, so the three take turns. torch.profiler slows all later launches, until rcpnb has
-        # taken CUPTI over and released it.
+        # The host's speed drifts, so the three take turns.
         their_step = with_torch_profiler(step, makes_table=False)[1]
-        gc.collect()  # which frees its records, in a quarter of a second
+        # torch.profiler slows what follows, until its records are freed and rcpnb has released CUPTI for it.
+        gc.collect()
+        with_rcpnb(step)
         ours, own, our_wait = with_rcpnb(step)
         rounds.append((step_seconds(step), own, their_step, our_wait))
     if folder:
@@ -167,7 +168,7 @@ def measure(name, folder):
     show_flops(ours, transformer() if name == "compiled" else step)  # the counter would turn the compiler off
     plain, own, their_step, our_wait = map(median, zip(*rounds, strict=True))
     steps = f"{1e3 * plain:.1f} ms alone, {1e3 * own:.1f} profiled, {1e3 * their_step:.1f} theirs"
-    added = (own - plain) / (their_step - plain)
+    added = median((own - plain) / (their_step - plain) for plain, own, their_step, _ in rounds)
     show("  added time, as a share of torch.profiler's", added, "x", at_most=0.5, baseline=steps)
     waits = f"{our_wait:.2f} s and {their_wait:.2f} s"
     show("  time to the table, as a share of torch.profiler's", our_wait / their_wait, "x", at_most=0.1, baseline=waits)

@@ -11,7 +11,8 @@ LAYERS = {f"Sequential.{number}" for number in (0, 2, 4)}
 
 
 @pytest.fixture
-def torch():
+def torch(monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_COMPILE_THREADS", "1")  # a pool that is still starting would draw a warning
     return pytest.importorskip("torch")
 
 

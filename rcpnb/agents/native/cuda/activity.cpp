@@ -18,7 +18,8 @@ namespace {
 
 constexpr ActivityKind kKinds[] = {kKernel, kMemcpy, kPeerMemcpy, kMemset};
 constexpr size_t kBufferBytes = 256 * 1024, kMostSpares = 8;
-constexpr std::chrono::milliseconds kInterval{25};  // bounds what a killed program loses; each flush costs a launch a new buffer
+// The interval bounds what a killed program loses, but each flush costs a launch a new buffer.
+constexpr std::chrono::milliseconds kIntervalInProgram{5}, kIntervalInCell{25};
 
 // CUPTI puts a record here when work is queued, and its times at a flush after the work has ended. It returns the
 // buffer only once all work in it has ended, which may be seconds later, so finished records are read before that.
@@ -125,9 +126,9 @@ void fetch(uint32_t flush) {
   }
 }
 
-void fetch_until_stopped() {
+void fetch_until_stopped(std::chrono::milliseconds interval) {
   std::unique_lock lock(state->mutex);
-  while (!state->stopping.wait_for(lock, kInterval, [] { return !state->running; })) {
+  while (!state->stopping.wait_for(lock, interval, [] { return !state->running; })) {
     lock.unlock();
     guarded(fetch_finished);
     lock.lock();
@@ -153,7 +154,7 @@ Status share_clock() {
 
 }  // namespace
 
-Status start() {
+Status start(bool is_whole_program) {
   state->describer = {};
   Status status = share_clock();
   promise_cleared_buffers(true);
@@ -161,7 +162,7 @@ Status start() {
   for (ActivityKind kind : kKinds) status = status ? status : nv.cuptiActivityEnable(kind);
   const SignalsBlocked for_the_new_thread;
   state->running = true;
-  state->fetcher = std::thread(fetch_until_stopped);
+  state->fetcher = std::thread(fetch_until_stopped, is_whole_program ? kIntervalInProgram : kIntervalInCell);
   return status;
 }
 

@@ -7,7 +7,7 @@
 
 namespace rcpnb::cuda::activity {
 
-Status start();
+Status start(bool is_whole_program);
 void fetch_finished();
 void stop();  // fetches the rest, finished or not
 
