@@ -21,7 +21,6 @@ _TITLES = {
     "dtype": "Type",
 }
 _FORMATS: dict[str, Format] = {
-    "name": lambda name: name.removeprefix("aten::"),
     "flops_per_s": lambda value: units.rate(value, "FLOP"),
     "bytes_per_s": lambda value: units.rate(value, "B"),
 }
@@ -45,8 +44,17 @@ def page(sizes: pd.DataFrame, costs: Costs, scope: str, form: Form) -> Markup:
     sizes = sizes[sizes["time_ns"] > 0]
     rows = sizes[_COLUMNS].dropna(axis="columns", how="all")
     missing = {"inputs": "", "dtype": ""}
+    kernels = theme.kernel_colours(costs.trace) if form.interactive else {}
+
+    def label(name: str) -> str:
+        """An operator of torch.compile is named for its kernel."""
+        if name in kernels:
+            return Markup("<span{}>{}</span>").format(html.kernel_link(name), html.clipped(name, 200))
+        return name.removeprefix("aten::")
+
+    formats = _FORMATS | {"name": label}
     grid = table(
-        rows, form, titles=_TITLES, formats=_FORMATS, missing=missing, limit=form.limit(8, 1000), text_limit=200
+        rows, form, titles=_TITLES, formats=formats, missing=missing, limit=form.limit(8, 1000), text_limit=200
     )
     meaning = f"{'Device' if costs.on_device else 'Host'} time {scope}."
     if "bytes_per_s" in rows:

@@ -13,7 +13,7 @@ from rcpnb.core.model.device_peaks import Peaks
 from rcpnb.core.model.trace import Trace
 from rcpnb.widgets.base import html
 from rcpnb.widgets.base.form import Form
-from rcpnb.widgets.base.view import TraceView
+from rcpnb.widgets.links import LinkingView
 from rcpnb.widgets.model import operators, steps
 from rcpnb.widgets.model.module_tree import module_tree
 
@@ -21,7 +21,7 @@ _EMPTY = "This profile has no operators of PyTorch or JAX, and no loop of launch
 _NO_MODULES = "No operator has a module. For a trace of torch.profiler, record with `with_stack=True`."
 
 
-class ModelView(TraceView):
+class ModelView(LinkingView):
     """``steps``, ``modules`` and ``operators`` hold its numbers. The last two are means over the steady steps."""
 
     title = "Model"

@@ -5,6 +5,8 @@ from support.traces import TAG, launches
 
 import rcpnb
 from rcpnb.cli.main import main
+from rcpnb.widgets.base.form import Form
+from rcpnb.widgets.base.html import kernel_link
 
 
 def test_the_model_is_a_tab_of_the_offline_report(page, tmp_path):
@@ -22,6 +24,15 @@ def test_the_model_is_a_tab_of_the_offline_report(page, tmp_path):
     page.get_by_role("tab", name="Operators").click()
     expect(page.locator("tbody tr:visible", has_text="4096×4096, 4096×4096")).to_contain_text("69.5%")
     expect(page.locator(".rcpnb-chart canvas:visible").first).to_be_visible()
+
+
+def test_an_operator_that_is_named_for_its_kernel_links_to_it(tmp_path):
+    trace = model_trace(tmp_path)._trace
+    trace.kernels["name"] = trace.kernels["name"].cat.rename_categories({trace.kernels["name"][0]: "aten::mm"})
+
+    shown = rcpnb.Profile(trace).model_view().render(Form.LIVE)
+
+    assert shown.count("data-to-kernel") == shown.count(kernel_link("aten::mm")) > 0
 
 
 def test_the_text_has_the_phases_and_the_peak(tmp_path):
