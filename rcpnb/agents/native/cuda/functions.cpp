@@ -21,7 +21,7 @@ constexpr std::string_view kBookkeeping[] = {
     "cudaGetFuncBySymbol", "cudaGetKernel", "cuGetProcAddress", "cuGetError", "cuGetExportTable", "cuCtxGet",
     "cuCtxSetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent", "cuDeviceGet", "cuDevicePrimaryCtxGetState",
     "cuKernelGet", "cuFuncGetAttribute", "cuFuncGetName", "cuPointerGetAttribute",
-    "cuStreamIsCapturing", "cuStreamGet", "cuThreadExchangeStreamCaptureMode", "cuOccupancy"};
+    "cuStreamIsCapturing", "cuStreamGet", "cuThreadExchangeStreamCaptureMode", "cuOccupancy", "cuDriverGetVersion"};
 
 // By a part of their names.
 constexpr std::string_view kMemoryChanges[] = {"Launch", "Memcpy", "Memset", "Free", "Unmap", "Unregister", "MemRelease", "WriteValue"};

@@ -106,7 +106,10 @@ void leave(bool finalize) {
   if (const Status fault = contexts::fault()) report_missing_data("fault", driver_status_name(fault));
   finalizing = subscriber;
   // It is safe only at the end of a call, so we make one.
-  if (finalize && contexts::are_idle() && !calls::any_in_flight() && may_finalize()) driver_version();
+  if (finalize && contexts::are_idle() && !calls::any_in_flight() && may_finalize()) {
+    nv.cuptiEnableDomain(1, subscriber, kDriverDomain);
+    driver_version();
+  }
   if (!std::exchange(finalizing, nullptr)) return;
   nv.cuptiUnsubscribe(subscriber);
   // The next client may count on it.

@@ -137,6 +137,18 @@ std::unique_ptr<ThreadLog> Recording::take_log() {
   return log;
 }
 
+void Recording::open_spare_logs(int count) {
+  std::unique_ptr<ThreadLog> log = count ? take_log() : nullptr;
+  if (!log) return;
+  open_spare_logs(count - 1);
+  give_back(std::move(log));
+}
+
+void Recording::keep_until_stopped(std::shared_ptr<Recording> earlier) {
+  const std::lock_guard lock(mutex_);
+  if (is_open_ && earlier.get() != this) earlier_.push_back(std::move(earlier));
+}
+
 const int* Recording::calls_in_flight_of(uint32_t tid) {
   const std::lock_guard lock(mutex_);
   for (const ThreadLog* log : logs_) {
@@ -157,6 +169,7 @@ void Recording::close_logs() {
   const std::lock_guard lock(mutex_);
   for (ThreadLog* log : logs_) guarded([&] { log->close(); });
   is_open_ = false;
+  earlier_.clear();
 }
 
 void Recording::give_back(std::unique_ptr<ThreadLog> log) {

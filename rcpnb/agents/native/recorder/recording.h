@@ -31,6 +31,9 @@ class Recording {
   Id intern(std::string_view text, ThreadLog& writer);
   std::unique_ptr<ThreadLog> take_log();
   void give_back(std::unique_ptr<ThreadLog> log);
+  // These two keep a millisecond of file work each out of the program's time.
+  void open_spare_logs(int count);
+  void keep_until_stopped(std::shared_ptr<Recording> earlier);
   const int* calls_in_flight_of(uint32_t tid);  // for the sampler; null if that thread has no log
   bool restore_folder() const;  // makes it if it is missing
   void close_logs();
@@ -60,6 +63,7 @@ class Recording {
   std::unordered_map<std::string, Id> strings_;
   std::vector<std::unique_ptr<ThreadLog>> idle_logs_;
   std::vector<ThreadLog*> logs_;
+  std::vector<std::shared_ptr<Recording>> earlier_;
   alignas(Control) char spare_control_[sizeof(Control)];
   uint64_t retry_at_ns_ = 0;
 };

@@ -49,11 +49,13 @@ ThreadLog* ThreadLog::acquire() {
   child_recording::catch_up();
   if (!this_thread_ && !Recording::active()) return nullptr;
   const KeepErrno keep_errno;
+  std::shared_ptr<Recording> earlier = this_thread_ ? this_thread_->recording_ : nullptr;
   release_current();
   const uint64_t current_generation = generation.load();
   std::shared_ptr<Recording> recording = Recording::current();
   ThreadLog* log = recording ? recording->take_log().release() : nullptr;
   if (!log) return nullptr;
+  if (earlier) recording->keep_until_stopped(std::move(earlier));
   log->generation_ = current_generation;
   log->recording_ = std::move(recording);
   log->tid = static_cast<uint32_t>(syscall(SYS_gettid));

@@ -8,6 +8,7 @@
 #include "recorder/agent.h"
 #include "recorder/exports.h"
 #include "recorder/python_interpreter.h"
+#include "recorder/recording.h"
 #include "torch/inputs.h"
 #include "torch/modules.h"
 #include "torch/operators.h"
@@ -100,6 +101,7 @@ RCPNB_EXPORT void rcpnb_torch_start(python::Object* module_type, python::Object*
   layout.tensor_type = tensor_type, layout.tensor_in_object = tensor_in_object;
   guarded([&] {
     modules::start(module_type);
+    if (const auto recording = Recording::current()) recording->open_spare_logs(2);  // this thread's and autograd's
     if (!handle) handle = add_global_callback({on_start, on_end});
   });
 }

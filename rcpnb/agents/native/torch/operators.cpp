@@ -86,12 +86,13 @@ const LaunchSite* site_in(const Operator& graph, const char* top) {
 
 bool starts_with(std::string_view text, std::string_view prefix) { return text.substr(0, prefix.size()) == prefix; }
 
-// These only make a view or an empty tensor, and are a third of all operators.
+// Inside another operator, these say nothing that it does not. They are two fifths of all operators.
 bool is_bookkeeping(std::string_view name) {
   static constexpr std::string_view kNames[] = {
       "aten::empty", "aten::as_strided", "aten::view", "aten::empty_strided", "aten::transpose", "aten::empty_like", "aten::t",
       "aten::detach", "detach", "aten::slice", "aten::narrow", "aten::select", "aten::expand", "aten::permute", "aten::squeeze",
-      "aten::unsqueeze", "aten::_unsafe_view", "aten::_reshape_alias", "aten::result_type", "aten::resolve_conj"};
+      "aten::unsqueeze", "aten::_unsafe_view", "aten::_reshape_alias", "aten::result_type", "aten::resolve_conj",
+      "aten::_to_copy", "aten::_local_scalar_dense"};
   return std::find(std::begin(kNames), std::end(kNames), name) != std::end(kNames);
 }
 
