@@ -17,6 +17,7 @@ _CALL = re.compile(
     r"\s+(?:\w+ = )?(?:(?P<kernel>\w+(?=\.run\()|cpp_fused\w*)(?:\.run)?"
     r"|(?:extern_kernels|aten|torch\.ops\.(?P<library>\w+)|\w+(?=\.copy_))\.(?P<operator>\w+)[\w.]*)\("
 )
+_MAIN_FUNCTION = re.compile(r"\s*def (?:call|partition_\d+)\(")
 _KERNEL_CODE = re.compile(r"('''|\"\"\").*?\1", re.DOTALL)
 _NODE_OR_HEADING = re.compile(r'^ +(?:(\w+)(?:: ".*?")? = |#(?:.*?, code: (.*))?)', re.MULTILINE)
 _PRODUCT = re.compile(r"mm|matmul|linear|einsum|conv(?!ert)|attention|attn|dot|transformer")
@@ -95,7 +96,7 @@ def _launches(graph: Any) -> list[_Launch]:
     for line, trace in graph.cache_linemap or []:
         marks[line].append(_FRAME.sub("", trace or "").partition("Gradient addition node")[0])
     launches: list[_Launch] = []
-    names, fused, traces = "", "", []
+    names, fused, traces, is_subgraph = "", "", [], False
     wrapper = _KERNEL_CODE.sub(lambda code: "\n" * code[0].count("\n"), graph.source_code)
     for number, text in enumerate(wrapper.split("\n"), 1):
         traces += marks.get(number, [])
@@ -105,10 +106,11 @@ def _launches(graph: Any) -> list[_Launch]:
             if not traces and launches and launches[-1].name.startswith("cpp_") and launches[-1].traces:
                 traces = [launches[-1].traces.pop()]  # a CPU kernel is written only when the next launch begins
             name = call["kernel"] or f"{call['library'] or 'aten'}::{call['operator']}"
-            launches.append(_Launch(number, name, fused, names.split(", "), traces))
+            # The nodes of a subgraph, such as a branch of torch.cond, have names of their own.
+            launches.append(_Launch(number, name, fused, [] if is_subgraph else names.split(", "), traces))
             names, fused, traces = "", "", []
         elif text.lstrip().startswith("def "):
-            names, fused = "", ""
+            names, fused, is_subgraph = "", "", not _MAIN_FUNCTION.match(text)
     return launches
 
 

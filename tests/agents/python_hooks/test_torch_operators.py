@@ -256,6 +256,18 @@ with (
     assert rows(p, "aten::mm", "module", "line") == [down, down, up]
 
 
+def test_a_branch_of_cond_does_not_take_another_layers_place(profiled):
+    earlier = """\
+class Choice(Block):
+    def forward(self, x):
+        hidden = self.up(x)
+        return torch.cond(flag, self.down, lambda hidden: self.down(hidden), (hidden,))
+fast, flag = torch.compile(Choice().requires_grad_(False)), torch.tensor(True)
+fast(x)"""
+
+    assert rows(profiled(earlier, "fast(x)"), "aten::addmm", "module") == ["Choice.up", "Choice"]
+
+
 def test_what_the_compiler_runs_on_made_up_tensors_is_left_out(profiled):
     p = profiled("", "torch.compile(lambda x: x.tan() + 1, backend='aot_eager')(x)")
 
