@@ -150,16 +150,19 @@ def measure(name, folder):
     step = PROGRAMS[name]()
     for _ in range(2):
         step_seconds(step)
-    theirs, _, their_wait = with_torch_profiler(step)
     rounds = []
     for _ in range(ROUNDS):
-        # The host's speed drifts, so the three take turns.
+        # The host's speed drifts, so the three take turns. Each tool is timed in its second profile in a row.
+        with torch.profiler.profile(record_shapes=True, with_stack=True, profile_memory=True):
+            step()
+        gc.collect()
         their_step = with_torch_profiler(step, makes_table=False)[1]
         # torch.profiler slows what follows, until its records are freed and rcpnb has released CUPTI for it.
         gc.collect()
         with_rcpnb(step)
         ours, own, our_wait = with_rcpnb(step)
         rounds.append((step_seconds(step), own, their_step, our_wait))
+    theirs, _, their_wait = with_torch_profiler(step)
     if folder:
         ours.save(folder / f"{name}.rcpnb")
         theirs.export_chrome_trace(str(folder / f"{name}.torch.json"))
