@@ -55,7 +55,10 @@ DEFINE(cuMemcpy, void* to, const void* from, size_t size) { return std::memcpy(t
 DEFINE(cuIpcOpenMemHandle_v2, void** address, CUipcMemHandle handle) { return *address = other_process, handle.reserved[63] != 'h'; }
 DEFINE(cuMemGetAddressRange_v2, void** start, size_t* size) { return *start = memory, *size = sizeof memory, 0; }
 
+int stack_size_questions;
+
 DEFINE(cuFuncGetAttribute, int* value, CUfunction_attribute which) {
+  stack_size_questions += which == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
   *value = which == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT ? -1 : 0;
   return 0;
 }

@@ -106,7 +106,7 @@ void leave(Domain domain, const Function& function, const CallbackData& data) {
   const bool is_outermost = !--own.depth;
   if (counters::armed()) graphs::after_call(function, data);
   if (function.launches()) {
-    if (const std::optional<uint64_t> code = kernel_code::after_launch()) stack_sizes::learn(function, data, *code);
+    if (const std::optional<uint64_t> code = kernel_code::after_launch(data)) stack_sizes::learn(function, data, *code);
     counters::after_launch(data);
   }
   if (is_outermost && own.call) end(own, domain, function, data);

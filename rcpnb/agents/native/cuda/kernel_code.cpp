@@ -142,9 +142,10 @@ void on_module(const ModuleData& module) {
   if (launching.awaits_code && !launching.code && module.code) learn(hash_of({module.code, module.code_size}, launching.symbol));
 }
 
-std::optional<uint64_t> after_launch() {
+std::optional<uint64_t> after_launch(const CallbackData& data) {
   const Launching ended = std::exchange(launching, {});
   if (ended.awaits_code) change_listeners(-1);
+  if (ended.is_new && data.result && *data.result) forget_handles();  // so that it is new at a launch that works
   return ended.is_new ? std::optional(ended.code) : std::nullopt;
 }
 

@@ -171,9 +171,17 @@ def a_call_has_its_python_stack(gpu):
     assert [frame.function.split(".")[-1] for frame in stack] == ["<module>", "a_call_has_its_python_stack", "step"]
 
 
+def a_kernels_stack_size_is_asked_once_at_a_launch_that_works(gpu):
+    with mock.patch("rcpnb.agents.recording.control_page.has_nvidia_driver", return_value=True), rcpnb.profile():
+        for amount in 0, 1, 1:
+            gpu.launch(amount)
+    assert ctypes.c_int.in_dll(gpu, "stack_size_questions").value == 1
+
+
 @pytest.mark.parametrize(
     "check",
     [
+        a_kernels_stack_size_is_asked_once_at_a_launch_that_works,
         a_call_has_its_python_stack,
         another_kernel_of_a_captured_name_and_shape_is_still_held,
         a_helper_process_lets_cupti_replay,
