@@ -117,11 +117,12 @@ def test_a_large_trace_of_our_own_is_checked_at_once(own_json, old, new, message
         load(tmp_path, own_json.replace(old, new))
 
 
-def test_the_intercept_layers_commands_keep_their_calls_across_periods(tmp_path, small_pieces):
-    listed = []
+@pytest.mark.parametrize("has_calls", [True, False])
+def test_the_intercept_layers_commands_stay_whole_across_periods(has_calls, tmp_path, small_pieces):
+    listed = [{"ph": "M", "name": "clintercept_start_time"}]
     for each in range(20):
         at, common = 100 + 10 * each, {"ph": "X", "pid": 5, "dur": 2, "args": {"id": each}}
-        listed.append(common | {"tid": 51, "name": "clEnqueueNDRangeKernel( add )", "ts": at})
+        listed += [common | {"tid": 51, "name": "clEnqueueNDRangeKernel( add )", "ts": at}] * has_calls
         for place, stage in enumerate(["Queued", "Submitted", "Execution"], 1):
             listed.append(
                 common | {"tid": place + (1 + each // 15) / 10, "name": f"add ({stage})", "ts": at + 90 * place}
@@ -130,7 +131,7 @@ def test_the_intercept_layers_commands_keep_their_calls_across_periods(tmp_path,
     small_pieces()
 
     assert_equal(load(tmp_path, json.dumps(listed)), whole)
-    assert whole.kernels["call"].tolist() == list(range(20))
+    assert whole.kernels["call"].dropna().tolist() == list(range(20 * has_calls))
     assert (whole.kernels["queued_ns"].count(), len(whole.queues)) == (20, 2)
 
 

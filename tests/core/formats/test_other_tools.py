@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from support.profiler_files import INTERCEPT, NCU, ROCPROF, ROCPROFV3, TORCH, event, load, values
@@ -217,6 +218,24 @@ def test_intercept_layer(tmp_path):
         ["clamp", 20_125, 0, "Some iGPU", 64, 8, 1, None]
     ]
     assert rows(p.transfers, "name", "direction", "bytes", "call") == [["READ_BUFFER", "to_host", 512, 1]]
+
+
+def test_intercept_layer_with_numbers_as_text(tmp_path):
+    p = load(tmp_path, re.sub(r'(?<=":)([\d.]+)', r'"\1"', INTERCEPT))
+
+    assert p.calls["name"].tolist() == ["clEnqueueNDRangeKernel", "clEnqueueReadBuffer"]
+    assert rows(p.kernels, "name", "duration_ns", "call", "tid", "device") == [["clamp", 20_125, 0, 51, "Some iGPU"]]
+
+
+def test_a_renamed_queue_of_the_intercept_layer_does_not_get_the_device_of_another(tmp_path):
+    other = (
+        '{"ph":"M","name":"thread_name","pid":50,"tid":3.1,"args":{"name":"my queue"}},'
+        '{"ph":"X","pid":50,"tid":3.1,"name":"blur","ts":40,"dur":1,"args":{"id":2}},'
+    )
+
+    p = load(tmp_path, INTERCEPT + other)
+
+    assert rows(p.kernels, "name", "device") == [["clamp", "Some iGPU"], ["blur", None]]
 
 
 def test_intercept_layer_in_stages(tmp_path):

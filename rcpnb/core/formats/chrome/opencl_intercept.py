@@ -34,7 +34,7 @@ def wrote(events: Events) -> bool:
 
 def to_trace(events: Events) -> Trace:
     devices = _devices(events)
-    assembly = Assembly(devices.drop_duplicates("name"), None)
+    assembly = Assembly(devices.dropna().drop_duplicates("name"), None)
     periods = (in_order(_facts(rows[~rows["is_instant"]])) for rows, _ in events.windows(_launch_times(events)))
     chunks = (Trace(**assembly.add(_frames(spans, devices))) for spans in periods)  # type: ignore[arg-type]
     trace = next(chunks) if events.is_one_window else spilled(chunks)
@@ -45,14 +45,16 @@ def to_trace(events: Events) -> Trace:
 
 
 def _launch_times(events: Events) -> "pd.Series[int]":
-    """They bring a command and its stages into the period of its call."""
-    calls, commands = [], []
+    """They bring a command and its stages into the period of its call, or in a file without calls, of its queuing."""
+    calls, queued, commands = [], [], []
     for rows in events.spans(() if events.is_one_window else events.categories):
         ids = whole_numbers(argument(rows, "id")).dropna().astype("int64")
-        on_host = _on_host(rows.loc[ids.index])
-        calls.append(pd.Series(row_numbers(rows["start_ns"][ids.index[on_host]]), ids[on_host]))
+        rows = rows.loc[ids.index]
+        starts, on_host = pd.Series(row_numbers(rows["start_ns"]), ids), _on_host(rows)
+        calls.append(starts[on_host.to_numpy()])
+        queued.append(starts[rows["name"].str.endswith(" (Queued)").to_numpy(bool)])
         commands.append(ids[~on_host])
-    return launch_times(calls, commands)
+    return launch_times(calls if any(map(len, calls)) else queued, commands)
 
 
 def _frames(spans: pd.DataFrame, devices: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -64,7 +66,7 @@ def _frames(spans: pd.DataFrame, devices: pd.DataFrame) -> dict[str, pd.DataFram
     for title, column in _STAGES.items():
         rows[column] = looked_up(work["id"], spans["start_ns"].set_axis(ids)[(stage == title).to_numpy()])
     rows["device"] = looked_up(rows["queue"], devices["name"].astype("category"))
-    if devices["name"].nunique() == 1:
+    if devices["name"].nunique() == 1 and not devices["name"].hasnans:
         rows["device"] = tables.repeated(devices["name"].iloc[0], len(rows))
 
     kernel = ~rows["name"].str.fullmatch(r"clEnqueue\w+")
@@ -101,7 +103,7 @@ def _facts(spans: pd.DataFrame) -> pd.DataFrame:
 
 def _on_host(spans: pd.DataFrame) -> "pd.Series[bool]":
     names = spans["name"].astype("string")
-    on_thread = [not isinstance(tid, str) and bool(_THREAD.fullmatch(str(tid))) for tid in spans["tid"]]
+    on_thread = [bool(_THREAD.fullmatch(str(tid))) for tid in spans["tid"]]
     is_call = names.str.match(_FUNCTION) & names.str.extract(_STAGE, expand=False).isna()
     return is_call.astype(bool) & pd.Series(on_thread, spans.index, bool)
 
@@ -113,11 +115,14 @@ def _queue(tid: Any, staged: bool) -> int | None:
 
 
 def _devices(events: Events) -> pd.DataFrame:
-    """By queue."""
-    rows = {}
-    for event in events.metadata:
-        if event.get("name") == "thread_name" and (match := _QUEUE_NAME.fullmatch(str(event["args"]["name"]))):
-            rows[_queue(event.get("tid"), False)] = (match[1], match[2].lower(), "opencl")
+    """By queue. Only a queue's name tells its device, so that of a renamed one is missing."""
+    rows: dict[int | None, tuple[str | None, ...]] = {}
+    for event in (each for each in events.metadata if each["name"] == "thread_name"):
+        queue = _queue(event["tid"], False)
+        if match := _QUEUE_NAME.fullmatch(str(event["args"]["name"])):
+            rows[queue] = (match[1], match[2].lower(), "opencl")
+        elif queue is not None and not _THREAD.fullmatch(str(event["tid"])):
+            rows.setdefault(queue, (None, None, None))
     return pd.DataFrame(list(rows.values()), list(rows), ["name", "type", "api"])
 
 
