@@ -10,7 +10,7 @@ from itertools import zip_longest
 from rcpnb.core.errors import OptionError, suggestion
 
 # A program's own namespaces stay, since they may be all that tells two kernels apart.
-_LIBRARIES = "at|c10|ck|cub|cute|cutlass|dpctl|dpnp|Eigen|Kokkos|oneapi|rocprim|std|sycl|thrust"
+_LIBRARIES = r"at|c10|ck|cub|cute|cutlass(?:__\w+)?|dpctl|dpnp|Eigen|Kokkos|oneapi|rocprim|std|sycl|thrust"
 _SHARED_PARTS = re.compile(rf"^void |\[abi:\w+\]|\(anonymous namespace\)::|(?<![\w:])(?:{_LIBRARIES})::(?:\w+::)*")
 _BRACKETS = re.compile(r"[()>]|(?<=\w)<")  # after anything but a name, < compares
 # Only a template's name has its return type, which may be an expression such as std::enable_if<...>::type.

@@ -44,6 +44,7 @@ def test_long_names_become_short_and_stay_distinct():
         elementwise("MulFunctor"): "MulFunctor in vectorized_elementwise_kernel [4]",
         elementwise("MulFunctor", 8): "MulFunctor in vectorized_elementwise_kernel [8]",
         f"void cutlass::Kernel2<{gemm}>({gemm}::Params)": gemm,
+        f"void cutlass__5x_cudnn::Kernel<{gemm}6>({gemm}6::Params)": f"{gemm}6",
         f"{tile}0_WG8": f"{tile[:52]}… [LDSB0]",
         f"{tile}1_WG8": f"{tile[:52]}… [LDSB1]",
         overload.format("float"): "geometry::transform_all_of_the_points_in_place #1",
