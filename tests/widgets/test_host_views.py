@@ -94,6 +94,7 @@ def test_on_a_page(page, tmp_path):
     rcpnb.Profile(sampled_trace()).save(path := tmp_path / "report.html")
     page.goto(path.as_uri())
     use(page.locator("main"))
+    expect(page.locator(".rcpnb-details")).to_contain_text("Largest totalsgemm<4, launch_clamp>(float*)")
 
     open_tab(page, "Source")
     heading, figure = (page.locator(f".rcpnb-source {cell}").first for cell in ("th", "td[title=Host]"))

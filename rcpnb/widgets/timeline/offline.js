@@ -124,7 +124,7 @@ async function embeddedAnswers({ embedded, span, mostBars, barPixels, hostTracks
       totals.set(nameOf(at), [count + 1, total + marks.duration[at]]);
     }
     const largest = [...totals].sort((a, b) => b[1][1] - a[1][1]).slice(0, 15)
-      .map(([name, [count, total]]) => [names[name], `${durationText(total)} in ${counted(count)}`]);
+      .map(([name, [count, total]]) => [labels[name], `${durationText(total)} in ${counted(count)}`]);
     const thinned = marks.event.includes(-1) ? ", without merged events" : "";
     return { [`Largest totals${thinned}`]: Object.fromEntries(largest) };
   }
