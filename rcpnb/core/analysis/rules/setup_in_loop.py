@@ -13,8 +13,10 @@ from rcpnb.core.analysis.rules.engine.loops import Judge, Loop, count_loops, in_
 from rcpnb.core.analysis.rules.engine.rule import rule
 from rcpnb.core.apis import APIS
 from rcpnb.core.apis.call_kinds import Kind, has_tag
+from rcpnb.core.model import tables
 from rcpnb.core.util.groupby import Rows
 from rcpnb.core.util.intervals import Intervals
+from rcpnb.core.util.kernel_names import unnumbered
 
 _LEAST_BUILDS, _LEAST_ROUNDS = 3, 8
 _REUSE_PINNED_MEMORY = Fix(
@@ -96,13 +98,19 @@ def _before_the_same_kernel(
     is_known = steps.kernel(launch[firsts], "name") >= 0
     rounds = np.repeat(np.where(is_known, np.cumsum(is_known) - 1, -1), np.diff(firsts, append=len(at)))
     cost_ns, firsts = np.add.reduceat(steps.idle(*spans), firsts)[is_known], firsts[is_known]
-    keys = [steps.kernel_label(launch[firsts], column) for column in ("name", "device")]
+    names, devices = (steps.kernel_label(launch[firsts], column) for column in ("name", "device"))
+    # A constant in the source makes each build another kernel. A library's kernels of one name are unrelated.
+    keys = [tables.names(names.codes, [_family(name) for name in names.categories]), devices]
     values = {name: each[firsts] for name, each in values.items()}
 
     def change() -> Change:
         return Change.host(*spans, 0).in_rounds(rounds)
 
     count_loops(steps, at[firsts], cost_ns, judge, repeats=repeats, change=change, keys=keys, **values)
+
+
+def _family(kernel: str) -> str:
+    return kernel if is_from_a_library(kernel) else unnumbered(kernel)
 
 
 def _end_of_line(steps: Steps, at: Rows) -> Times:

@@ -14,6 +14,7 @@ from rcpnb.core.model import tables
 from rcpnb.core.model.excluded_time import exclude_time
 from rcpnb.core.model.trace import Trace
 from rcpnb.core.rcprof.summary_pages import summary_pages
+from rcpnb.core.util.kernel_names import numbered
 
 MIB = 1 << 20
 TORCH_KERNEL = "void at::native::vectorized_elementwise_kernel<4, at::native::FillFunctor<float>>(int)"
@@ -137,6 +138,14 @@ def test_a_load_is_priced_with_the_compiler_that_ran_before_it():
     for _ in range(5):
         program.host(100).host(20_000).call("cuModuleLoadData", 500, line=2).launch(line=2)
     assert said(program.findings()) == [["RebuildInLoop", 2, 5, pytest.approx(4 * 20_500 * US, rel=0.01), True]]
+
+
+@pytest.mark.parametrize(("name", "rules"), [("bump", ["RebuildInLoop"]), ("cupy_add", [])])
+def test_each_rebuild_may_give_other_code_unless_the_kernel_is_a_librarys(name, rules):
+    program = Simulated().launch(name="other")
+    for number in range(1, 10):
+        program.host(20_000).call("cuModuleLoadData", 500, line=2).launch(line=2, name=numbered(name, number))
+    assert program.findings()["rule"].tolist() == rules
 
 
 def test_an_allocation_is_priced_with_its_free_but_for_the_first():
