@@ -94,7 +94,7 @@ def test_the_report_opens_at_the_source_which_is_linked_to_the_machine_code(prof
     expect(machine).to_contain_text(["LDG.E", "FADD"])
 
 
-def test_a_finding_links_to_its_line_of_the_kernel(page, tmp_path):
+def test_a_finding_leads_to_its_line_of_the_kernel(page, tmp_path):
     with tarfile.open(ROOT / "tests/data/h100-kernel-faults.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     profile = Profile(rcpnb.load(tmp_path / "faults.rcpnb")._trace.replace(findings=pd.DataFrame()))
@@ -106,6 +106,11 @@ def test_a_finding_links_to_its_line_of_the_kernel(page, tmp_path):
     place = link.get_attribute("data-to-line")
     link.click()
     expect(page.locator(".rcpnb-lines:visible .rcpnb-chosen")).to_contain_text("// BarrierWait")
+
+    profile.code_view("waiting").save(path := tmp_path / "waiting.html")
+    page.goto(path.as_uri())
+    expect(page.locator(".rcpnb-lines:visible .rcpnb-chosen")).to_contain_text("// BarrierWait")
+    expect(page.get_by_text("Change line 125 first. Line 126 takes")).to_be_visible()
 
     findings = profile.findings_view()
     live = findings.widget

@@ -55,6 +55,10 @@ class FindingsView(LinkingView):
     def messages_inside(self, call: int | None, files: Collection[str]) -> list[str]:
         return self._lines(self._inside(call, files)).splitlines()
 
+    def place_inside(self, call: int | None, files: Collection[str]) -> tuple[str, int] | None:
+        """The file and line of the first of those findings."""
+        return next(self._inside(call, files)[["file", "line"]].dropna().itertuples(False, None), None)
+
     def _inside(self, call: int | None, files: Collection[str]) -> pd.DataFrame:
         return self._rows[self._rows["call"].isin([call]) & self._rows["file"].isin(files)]
 

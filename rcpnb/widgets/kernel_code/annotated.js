@@ -1,6 +1,6 @@
 // Links a kernel's source lines with their instructions. `data-at` is a line's number, and `data-site` its caller's.
 
-components.annotated = (element, places, { link, signal }) => {
+components.annotated = (element, { places, first }, { link, signal }) => {
   const all = (selector, within = element) => [...within.querySelectorAll(selector)];
   const box = element.querySelector(".rcpnb-choices input"), kind = element.querySelector(".rcpnb-choices select");
   const panes = () => all(".rcpnb-pane").filter((pane) => !pane.closest("[data-charged]")?.hidden && !pane.hidden);
@@ -59,7 +59,8 @@ components.annotated = (element, places, { link, signal }) => {
   box?.addEventListener("change", () => (showChoices(), chooseHottest()));
   kind?.addEventListener("change", () => (showChoices(), choose(chosen)));
   showChoices();
-  chooseHottest();
+  if (all("[data-at]", panes()[0]).some((row) => row.dataset.at === first)) choose(first);
+  else chooseHottest();
   whenShown(element, signal, () => choose(chosen));
   element.addEventListener("rcpnb-choose", ({ detail }) => open(detail.place), { signal });
   const showAsked = () => link.get("data").line && open(link.get("data").line.place);

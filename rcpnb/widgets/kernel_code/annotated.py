@@ -43,8 +43,11 @@ def top_lines_text(costs: KernelCosts, *, charge_callers: bool = False) -> str:
     return "\n".join([costs.verdict(lines), html_to_text(shown)])
 
 
-def annotated(costs: KernelCosts, form: Form, *, charge_callers: bool) -> Markup:
-    """``charge_callers`` is only the first choice where a script can change it."""
+def annotated(costs: KernelCosts, form: Form, *, charge_callers: bool, at_fault: tuple[str, int] | None) -> Markup:
+    """``charge_callers`` is only the first choice where a script can change it.
+
+    The view opens at the file and line ``at_fault``, since the line that waits most may only wait for that one.
+    """
     listings = costs.listings()
     modes = [False, True] if form.interactive and costs.has_inlined else [charge_callers]
     lines = {mode: costs.lines(charge_callers=mode) for mode in modes}
@@ -57,7 +60,9 @@ def annotated(costs: KernelCosts, form: Form, *, charge_callers: bool) -> Markup
         part = Markup('<div data-charged="{:d}">{}</div>')
         return html.join(part.format(mode, each) for mode, each in zip(modes, parts, strict=True))
 
-    lead = for_modes(html.verdict(costs.verdict(lines[mode])) for mode in modes)
+    lead = for_modes(
+        html.verdict(_to_change(costs, lines[mode], at_fault) + costs.verdict(lines[mode])) for mode in modes
+    )
     source = for_modes(_source(costs, lines[mode], keys, form) for mode in modes) if has_lines else Markup()
     machine = {title: _instructions(costs, title, rows, keys, form) for title, rows in listings.items()}
     if not form.interactive:
@@ -75,7 +80,13 @@ def annotated(costs: KernelCosts, form: Form, *, charge_callers: bool) -> Markup
         '<div class="rcpnb-details">{}</div>'
     ).format(lead, choices, html.kernel_id(costs.name), panes, details)
     places = {html.place_text(file, line): str(key) for (file, line), key in keys.items() if file and line}
-    return html.component("annotated", places, content) + html.note(costs.basis())
+    first = str(keys[at_fault]) if at_fault and at_fault in keys else None
+    return html.component("annotated", {"places": places, "first": first}, content) + html.note(costs.basis())
+
+
+def _to_change(costs: KernelCosts, lines: list[Row], at_fault: tuple[str, int] | None) -> str:
+    """Nothing if it is the costliest line, which the next sentence names."""
+    return "".join(f"Change {costs.place(row)} first. " for row in lines[1:] if (row["file"], row["line"]) == at_fault)
 
 
 class _Keys(dict[tuple[str | None, int | None], int]):

@@ -192,7 +192,8 @@ class CodeView(TraceView):
         costs = KernelCosts(self._trace, name)
         advice = self._findings.cards_inside(costs.call, costs.files) if self._findings else Markup()
         warnings = warning_notes([] if self._in_report else costs.warnings)
-        return annotated(costs, form, charge_callers=self._charge_callers) + advice + warnings
+        at_fault = self._findings.place_inside(costs.call, costs.files) if self._findings else None
+        return annotated(costs, form, charge_callers=self._charge_callers, at_fault=at_fault) + advice + warnings
 
     @cached_property
     def _findings(self) -> FindingsView | None:
