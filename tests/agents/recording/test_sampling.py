@@ -67,6 +67,7 @@ def test_threads_and_code_that_come_and_go_break_nothing(python):
     assert len(made) > 0
     assert (made["function"].astype(str) == made["file"].astype(str)).all()
     assert set(p.stacks.loc[p.stacks["depth"] == 0, "function"]) <= {"<module>", "Thread._bootstrap"}
+    assert (p.samples["start_ns"] >= p.samples.groupby("tid")["end_ns"].shift()).all()
     assert p.info.get("torn_samples", 0) == p.samples["stack"].isna().sum() < len(p.samples) / 4
 
 

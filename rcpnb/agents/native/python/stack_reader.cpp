@@ -32,6 +32,9 @@ bool StackReader::list_threads(std::vector<Thread>& threads) {
     threads.push_back({state, field<uint32_t>(copy, python.layout.thread_id)});
     state = field(copy, kThreadNext);
   }
+  // In Python 3.11, a thread that is still starting has its maker's id. The list has the newest first.
+  std::stable_sort(threads.rbegin(), threads.rend(), [](const Thread& a, const Thread& b) { return a.tid > b.tid; });
+  threads.erase(threads.begin(), std::unique(threads.rbegin(), threads.rend(), [](const Thread& a, const Thread& b) { return a.tid == b.tid; }).base());
   return true;
 }
 
