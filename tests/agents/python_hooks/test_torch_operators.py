@@ -276,12 +276,12 @@ def test_what_the_compiler_runs_on_made_up_tensors_is_left_out(profiled):
 
 
 def test_a_large_profile_has_the_same_rows(profiled):
-    code = "with torch.profiler.record_function('all'):\n    model.zero_grad(), model(x).sum().backward()"
+    code = "with torch.profiler.record_function('all'):\n    model.zero_grad(), model(model(x)).sum().backward()"
     whole = profiled("", code)
-    chunked = profiled("from support.large import all_large", code, "with all_large(40), rcpnb.profile() as p:")
+    chunked = profiled("from support.large import all_large", code, "with all_large(80), rcpnb.profile() as p:")
     columns = ["name", "parent", "module", "phase", "line", "shapes"]
 
-    assert len(whole.operators) > 80
+    assert len(whole.operators) > 100
     pd.testing.assert_frame_equal(chunked.operators[columns], whole.operators[columns])
 
 
