@@ -23,7 +23,6 @@ namespace {
 // The driver and NVTX each load the library that their variable names, when they start.
 constexpr const char *kDriverVariable = "CUDA_INJECTION64_PATH", *kNvtxVariable = "NVTX_INJECTION64_PATH";
 
-std::atomic<bool> is_whole_program{false};
 thread_local bool is_inside_init = false;  // where the driver must not be asked whether it runs
 
 std::string own_path() {
@@ -44,14 +43,13 @@ std::shared_ptr<Recording> recording_with_cuda() {
 }
 
 class CudaAgent final : public Agent {
-  void attach(bool whole_program) override {
-    is_whole_program = whole_program;
+  void attach(bool) override {
     const auto recording = recording_with_cuda();
     if (!recording) return;
     interpose::set_variable(kNvtxVariable, own_path().c_str(), false);
     nvtx::attach();
     if (!is_inside_init && open_running_driver()) {
-      subscription::begin(*recording, whole_program);
+      subscription::begin(*recording);
       return counters::warm_up();
     }
     interpose::set_variable(kDriverVariable, own_path().c_str(), false);
@@ -99,7 +97,7 @@ RCPNB_EXPORT int InitializeInjection() {
   rcpnb::guarded(rcpnb::child_recording::catch_up);
   is_inside_init = false;
   rcpnb::guarded([] {
-    if (const auto recording = recording_with_cuda(); recording && open_driver()) subscription::begin(*recording, is_whole_program);
+    if (const auto recording = recording_with_cuda(); recording && open_driver()) subscription::begin(*recording);
   });
   return 1;
 }

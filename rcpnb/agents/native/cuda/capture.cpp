@@ -90,9 +90,14 @@ int Launch::attribute(int which) const {
   return value;
 }
 
-helper::FindVariables::Reply Launch::variables(const std::vector<std::string>& names) const {
+Handle module_of(Handle function) {
   Handle module = nullptr;
-  nv.cuFuncGetModule(&module, function());
+  nv.cuFuncGetModule(&module, function);
+  return module;
+}
+
+helper::FindVariables::Reply Launch::variables(const std::vector<std::string>& names) const {
+  const Handle module = module_of(function());
   helper::FindVariables::Reply found;
   for (const std::string& name : names) {
     uint64_t address = 0;

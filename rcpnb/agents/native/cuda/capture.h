@@ -33,6 +33,7 @@ struct Launch {
   uint32_t cluster[3] = {};
 };
 
+Handle module_of(Handle function);  // null if the driver does not say
 helper::Allocation allocation_at(uint64_t address);  // zeros if there is none
 
 // The trace does not show these copies. Fetching must be held, and the context idle.

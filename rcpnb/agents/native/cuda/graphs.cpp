@@ -29,12 +29,6 @@ thread_local Calling calling;
 bool begins(const Function& function, std::string_view prefix) { return function.name.compare(0, prefix.size(), prefix) == 0; }
 bool gives_code(const Function& function) { return function.launches() || begins(function, "cuModuleLoad"); }
 
-Handle module_of(Handle function) {
-  Handle module = nullptr;
-  nv.cuFuncGetModule(&module, function);
-  return module;
-}
-
 }  // namespace
 
 void reset() {

@@ -77,8 +77,8 @@ uint64_t hash_of(std::string_view cubin, const std::string& symbol) {
 
 bool is_in_large_module(Handle kernel) {
   const OwnCalls ours;
-  Handle module = nullptr;
-  if (!nv.cuModuleGetFunctionCount || nv.cuFuncGetModule(&module, Launch(kernel).function())) return false;
+  const Handle module = nv.cuModuleGetFunctionCount ? module_of(Launch(kernel).function()) : nullptr;
+  if (!module) return false;
   if (const std::lock_guard lock(known->mutex); known->is_large.count(module)) return known->is_large[module];
   unsigned count = 0;
   nv.cuModuleGetFunctionCount(&count, module);
@@ -93,7 +93,6 @@ void change_listeners(int by) {
 
 // With the lock held.
 void note_launch(const Kernel& kernel) {
-  launching.code = kernel.code;
   if (kernel.is_first) {
     place_in_recent(launching.kernel) = launching.kernel;
   } else {
@@ -102,6 +101,7 @@ void note_launch(const Kernel& kernel) {
 }
 
 void learn(uint64_t code) {
+  launching.code = code;
   const std::lock_guard lock(known->mutex);
   const bool is_first = known->first_of_symbol.try_emplace(launching.symbol, code).first->second == code;
   note_launch(known->kernels[launching.kernel] = {code, is_first});

@@ -151,7 +151,7 @@ Status subscribe(bool torch_profiler_is_idle, Handle& subscriber) {
 
 }  // namespace
 
-void begin(const Recording& recording, bool is_whole_program) {
+void begin(const Recording& recording) {
   const OwnCalls ours;
   const std::lock_guard lock(state->mutex);
   if (state->subscriber) return;
@@ -170,7 +170,7 @@ void begin(const Recording& recording, bool is_whole_program) {
   state->subscriber = subscriber;
   // Registered after the driver's and CUPTI's own handlers, so it runs before them.
   [[maybe_unused]] static const int registered = std::atexit([] { guarded([] { leave(false); }); });
-  status = activity::start(is_whole_program);
+  status = activity::start(recording.scope >= Recording::Scope::program);
   if (const Status later = listen(subscriber); status || later) report_missing_data("refused", cupti_status_name(status ? status : later));
 }
 

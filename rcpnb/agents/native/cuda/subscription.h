@@ -6,7 +6,7 @@
 namespace rcpnb::cuda::subscription {
 
 // A failure is written to the recording.
-void begin(const Recording& recording, bool is_whole_program);
+void begin(const Recording& recording);
 void listen_for_code(bool);  // of each kernel that is launched. With counters, that is always on
 bool is_held();
 void end();
