@@ -107,8 +107,12 @@ def with_rcpnb(step, **options):
     return p, each, time.perf_counter() - ended
 
 
+def torch_profiler():
+    return torch.profiler.profile(record_shapes=True, with_stack=True, profile_memory=True)
+
+
 def with_torch_profiler(step, *, makes_table=True):
-    with torch.profiler.profile(record_shapes=True, with_stack=True, profile_memory=True) as p:
+    with torch_profiler() as p:
         each = step_seconds(step)
         ended = time.perf_counter()
     if makes_table:
@@ -153,7 +157,7 @@ def measure(name, folder):
     rounds = []
     for _ in range(ROUNDS):
         # The host's speed drifts, so the three take turns. Each tool is timed in its second profile in a row.
-        with torch.profiler.profile(record_shapes=True, with_stack=True, profile_memory=True):
+        with torch_profiler():
             step()
         gc.collect()
         their_step = with_torch_profiler(step, makes_table=False)[1]

@@ -7,6 +7,7 @@ components.annotated = (element, { places, first }, { link, signal }) => {
   const lineOf = (row) => (box?.checked && row.dataset.site) || row.dataset.at;
   const heat = (row) => Number(row.cells[0].dataset.heat ?? 0);
   const hottest = (rows) => rows.reduce((best, row) => (heat(row) > heat(best) ? row : best), rows[0]);
+  const isListed = (line) => all("[data-at]", panes()[0]).some((row) => row.dataset.at === line);
   let chosen;
 
   function choose(line, clicked) {
@@ -38,7 +39,7 @@ components.annotated = (element, { places, first }, { link, signal }) => {
   /** A finding may name a line whose instructions are all inlined. */
   function open(place) {
     const line = places[place];
-    if (box && !all("[data-at]", panes()[0]).some((row) => row.dataset.at === line)) box.click();
+    if (box && !isListed(line)) box.click();
     choose(line);
   }
 
@@ -59,7 +60,7 @@ components.annotated = (element, { places, first }, { link, signal }) => {
   box?.addEventListener("change", () => (showChoices(), chooseHottest()));
   kind?.addEventListener("change", () => (showChoices(), choose(chosen)));
   showChoices();
-  if (all("[data-at]", panes()[0]).some((row) => row.dataset.at === first)) choose(first);
+  if (isListed(first)) choose(first);
   else chooseHottest();
   whenShown(element, signal, () => choose(chosen));
   element.addEventListener("rcpnb-choose", ({ detail }) => open(detail.place), { signal });

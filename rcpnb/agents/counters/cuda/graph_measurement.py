@@ -7,7 +7,7 @@ from typing import Any
 
 from rcpnb.agents.counters.agent_messages import DescribeGraph, GetCubin, GraphDescription, GraphStep, SelectStep
 from rcpnb.agents.counters.capture_store import ReplayError
-from rcpnb.agents.counters.cuda.held_launch import CudaLaunch, is_collective
+from rcpnb.agents.counters.cuda.held_launch import OLD_DRIVER, CudaLaunch, is_collective
 from rcpnb.agents.counters.cuda.replay_client import Replayer
 from rcpnb.agents.counters.cuda.source import CudaSource
 from rcpnb.agents.counters.dispatch_result import Result
@@ -66,7 +66,7 @@ def _nodes(graph: GraphDescription) -> dict[int, list[Any]]:
 
 def _check(graph: GraphDescription) -> None:
     if not graph.is_known:
-        raise ReplayError("drivers before CUDA 12.4 do not report a kernel's arguments. Update the driver")
+        raise ReplayError(OLD_DRIVER)
     if graph.has_other_nodes:
         raise ReplayError("it has nodes other than kernels, events, and plain copies and fills within the device")
     for step in (step for step in graph.steps if step.symbol):

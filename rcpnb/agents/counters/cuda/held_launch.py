@@ -26,8 +26,9 @@ from rcpnb.agents.vendors.nvidia.metric_scheduling import Schedule
 _COLLECTIVES = ("nccl", "nvshmem")
 _LONGEST_S = 1e6
 _CHUNK_BYTES = 1 << 24
+OLD_DRIVER = "drivers before CUDA 12.4 do not report a kernel's arguments. Update the driver"
 _REASONS = {
-    CudaStatus.OLD_DRIVER: "drivers before CUDA 12.4 do not report a kernel's arguments. Update the driver",
+    CudaStatus.OLD_DRIVER: OLD_DRIVER,
     CudaStatus.UNREADABLE: "its memory cannot be read ({})",
     CudaStatus.FAULTED: "a kernel has faulted",
     CudaStatus.CAPTURING: "a graph was being captured in another stream, and synchronizing would break it",
